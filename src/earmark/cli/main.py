@@ -1,0 +1,9 @@
+"""The `earmark` command."""
+
+import typer
+
+app = typer.Typer()
+
+
+def main() -> None:
+    app()

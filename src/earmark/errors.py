@@ -1,0 +1,35 @@
+"""Errors that a user can mend. Each message is one line that names the file, the cause and the fix."""
+
+import warnings
+
+
+class EarmarkError(Exception):
+    """The base of every error that bad input causes."""
+
+
+class AudioError(EarmarkError):
+    """A recording cannot be read or used."""
+
+
+class NoSpeechError(AudioError):
+    """A recording holds too little speech for a voiceprint."""
+
+
+class FormatError(EarmarkError):
+    """A list, a Kaldi file or an embedding file cannot be read."""
+
+
+class ModelError(EarmarkError):
+    """A model cannot be found, opened or used for this job."""
+
+
+class FitError(EarmarkError):
+    """The data cannot support the fit or the measure that was asked for."""
+
+
+class EarmarkWarning(UserWarning):
+    """The job went on, but the input was not as it should be."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, EarmarkWarning, stacklevel=3)

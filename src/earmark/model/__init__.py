@@ -1,0 +1,1 @@
+"""Model folders, named models and downloads."""
