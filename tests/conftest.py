@@ -2,7 +2,9 @@
 
 import os
 import subprocess
+import warnings
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -36,5 +38,21 @@ def kaldi():
         done = subprocess.run([programs / program, *map(str, arguments)], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+    return run
+
+
+@pytest.fixture
+def earmark(capsys, monkeypatch):
+    """Run the command line in this process. The result has `code`, `out` and `err`."""
+    from earmark.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr("sys.argv", ["earmark", *map(str, arguments)])
+        with warnings.catch_warnings(), pytest.raises(SystemExit) as stop:
+            main()
+        printed = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code or 0, out=printed.out, err=printed.err)
 
     return run

@@ -1,9 +1,43 @@
 """The `earmark` command."""
 
+import sys
+import warnings
+from importlib import import_module
+
 import typer
 
-app = typer.Typer()
+from earmark.errors import EarmarkError, EarmarkWarning
+
+# Each is a function or a Typer group, in the module of the same name.
+COMMANDS: list[str] = [
+]
+
+app = typer.Typer(
+    help="Verify speakers from recordings, with calibrated scores.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # Rich alone takes longer to import than the rest of --help.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for name in COMMANDS:
+    command = getattr(import_module(f"earmark.cli.{name}"), name)
+    if isinstance(command, typer.Typer):
+        app.add_typer(command, name=name)
+    else:
+        app.command(name)(command)
+
+
+@app.callback()
+def earmark() -> None:
+    pass
 
 
 def main() -> None:
-    app()
+    warnings.simplefilter("always", EarmarkWarning)
+    warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+    try:
+        app()
+    except EarmarkError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
