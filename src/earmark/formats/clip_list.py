@@ -1,0 +1,102 @@
+"""CSV and TSV lists of clips."""
+
+import math
+import os
+from pathlib import Path
+
+from earmark.audio.reading import MEDIA_SUFFIXES, Part
+from earmark.errors import FormatError
+from earmark.formats.clip import Clip
+from earmark.formats.kaldi_data import locate
+from earmark.formats.labels import CLIP_HEADING, PATH_HEADING, SPEAKER_HEADING, labels_in_path
+from earmark.formats.names import unescape
+from earmark.formats.table import Fit, Layout, ListKind, find_layout
+from earmark.formats.text import excerpt, number, read_lines
+
+CHANNELS = {"a": 1, "b": 2, "left": 1, "right": 2}
+
+
+def _seconds(text: str) -> float | None:
+    """The value of `12.5`, `0:12.5` or `0:00:12.5`."""
+    parts = [number(part) for part in text.split(":")]
+    values = [part for part in parts if part is not None and 0 <= part < math.inf]
+    return sum(value * 60**i for i, value in enumerate(reversed(values))) if len(values) == len(parts) < 4 else None
+
+
+def _channel(text: str) -> int | None:
+    value = number(text) or 0.0
+    return int(value) if value >= 1 and value.is_integer() else CHANNELS.get(text.lower())
+
+
+def _is_media(text: str) -> bool:
+    return "." + text.rpartition(".")[2].lower() in MEDIA_SUFFIXES
+
+
+_UNIT = "(time)?(s|sec|secs|seconds)?"
+CLIPS = ListKind(
+    example="'alice/hello.wav,alice'",
+    headings={
+        "path": PATH_HEADING,
+        "id": CLIP_HEADING,
+        "speaker": SPEAKER_HEADING,
+        "session": "session(id|name)?",
+        "channel": "channel|side",
+        "start": f"(start|begin|onset){_UNIT}",
+        "end": f"(end|stop){_UNIT}",
+        "duration": f"(duration|dur){_UNIT}",
+    },
+    required=("path",),
+    orders=("path", "path speaker", "speaker path"),
+    checks={
+        "path": lambda text: Fit.SURELY if _is_media(text) else Fit(bool(text)),
+        "channel": lambda text: Fit(not text or _channel(text) is not None),
+        "start": lambda text: Fit(not text or _seconds(text) is not None),
+        "end": lambda text: Fit(text in ("", "-1") or _seconds(text) is not None),
+    },
+)
+
+
+def read_clip_list(path: Path, *, root: Path | None = None) -> list[Clip]:
+    """Read a list whose paths start from `root`, or else from the list's own folder."""
+    lines = list(read_lines(path))
+    layout = find_layout(path, lines, CLIPS)
+    folder = root or path.parent
+    clips = [_clip(f"{path}, line {line}", layout, fields, folder) for line, fields in layout.rows(path, lines)]
+    if "speaker" in layout.roles or "id" in layout.roles:
+        return clips
+    labels = [labels_in_path(clip.id) for clip in clips]
+    if len({speaker for speaker, _ in labels}) < 2:  # One folder, such as `audio/`, is not a person.
+        return clips
+    return [
+        Clip(clip.id, clip.audio, clip.part, speaker, clip.session or session)
+        for clip, (speaker, session) in zip(clips, labels, strict=True)
+    ]
+
+
+def _clip(place: str, layout: Layout, fields: list[str], folder: Path) -> Clip:
+    row = {role: unescape(text) for role, text in zip(layout.roles, fields, strict=True) if text}
+    audio = find_file(row["path"], folder)
+    part = _part(place, row)
+    inside = Path(os.path.abspath(audio))  # noqa: PTH100 (`resolve` would follow links out of the folder)
+    base = os.path.abspath(folder)  # noqa: PTH100
+    name = (inside.relative_to(base) if inside.is_relative_to(base) else Path(row["path"])).as_posix()
+    name += f"@{part.channel}" if part.channel else ""
+    name += f"@{part.start:.10g}-{f'{part.end:.10g}' if part.end else ''}" if part.start or part.end else ""
+    return Clip(row.get("id", name), audio, part, row.get("speaker"), row.get("session"))
+
+
+def find_file(name: str, folder: Path) -> Path:
+    """The file that a list in `folder` means by `name`. The list may have been made on Windows."""
+    path = folder / name
+    return locate(name.replace("\\", "/"), [folder]) if "\\" in name and not path.exists() else path
+
+
+def _part(place: str, row: dict[str, str]) -> Part:
+    start, end, duration = (_seconds(row.get(role, "")) for role in ("start", "end", "duration"))
+    if end is None and start is not None and duration:
+        end = start + duration
+    start = start or 0.0
+    if end is not None and (end <= start or (duration and end - start > 1000 * duration)):
+        span = f"{row.get('start', '0')} to {row['end']}"
+        raise FormatError(f"{place}: {excerpt(span)} is no span of this clip. Give start and end in seconds.")
+    return Part(_channel(row.get("channel", "")), start, end)

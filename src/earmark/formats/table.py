@@ -1,0 +1,173 @@
+"""Lists as people save them: find the delimiter, the header and the meaning of each column."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from earmark.errors import FormatError, warn
+from earmark.formats.text import Line, PathLike, excerpt, read_lines, split_fields
+
+DELIMITERS = ("\t", ";", ",", "|", " ")  # The first wins when two fit equally well.
+HEAD_LINES = 40  # How far down a header may stand.
+SAMPLE_LINES = 200
+
+
+class Fit(IntEnum):
+    """How well a field suits a role. `1` may be a label, a score or a name, but `target` is surely a label."""
+
+    NO = 0
+    MAYBE = 1
+    SURELY = 2
+
+
+@dataclass(frozen=True)
+class ListKind:
+    """What one kind of list may look like. Each column has a role, such as "enrol" or "score"."""
+
+    example: str  # For messages.
+    headings: Mapping[str, str]  # Role -> pattern of its heading, in lower case with letters and digits only.
+    required: tuple[str, ...]  # The roles that a header must name.
+    orders: tuple[str, ...]  # The roles of the columns, in each form that needs no header.
+    checks: Mapping[str, Callable[[str], Fit]] = field(default_factory=dict)  # Other roles take any text.
+    ragged: bool = False  # Whether a line may go on past the last role.
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to read the lines of one file."""
+
+    kind: ListKind
+    delimiter: str
+    roles: tuple[str, ...]  # A column of no known role goes by its heading.
+    first_line: int = 1
+    header: str = ""
+
+    def fields(self, line: str) -> list[str]:
+        fields = split_fields(line, self.delimiter)
+        if self.delimiter != " ":
+            fields += [""] * (len(self.roles) - len(fields))  # A spreadsheet leaves out empty last cells.
+        return fields
+
+    def fault(self, fields: Sequence[str]) -> str:
+        """Why `fields` are no row of this list, or "" if they are one."""
+        if len(fields) < len(self.roles) or (len(fields) > len(self.roles) and not self.kind.ragged):
+            return f"has {len(fields)} fields, not {len(self.roles)}. Mend it, and put names with spaces in quotes"
+        for role, text in zip(self.roles, fields, strict=False):
+            check = self.kind.checks.get(role)
+            if not (check(text) if check else text or role not in self.kind.required):
+                cause = f"has {excerpt(text)} as its {role}" if text else f"has no {role}"
+                return f"{cause}. Write it like {self.kind.example}"
+        return ""
+
+    def evidence(self, fields: Sequence[str]) -> int:
+        """0 for fields that are no row of this list, and more the better they fit."""
+        if self.fault(fields):
+            return 0
+        checks = self.kind.checks
+        return 1 + sum(checks[role](text) for role, text in zip(self.roles, fields, strict=False) if role in checks)
+
+    def rows(self, path: PathLike, lines: Iterable[Line]) -> Iterator[tuple[int, list[str]]]:
+        """Yield the number and fields of each row. A line that is no row, header or comment is an error."""
+        for number, line in lines:
+            if number < self.first_line or line == self.header or line.lstrip().startswith("# "):
+                continue
+            fields = self.fields(line)
+            if not (fault := self.fault(fields)):
+                yield number, fields
+            elif not line.lstrip().startswith("#"):
+                raise FormatError(f"{path}, line {number}: {excerpt(line)} {fault}.")
+
+
+def read_table(path: PathLike, kind: ListKind) -> tuple[Layout, Iterator[tuple[int, list[str]]]]:
+    """Read a list that is short enough for plain Python."""
+    lines = list(read_lines(path))
+    layout = find_layout(path, lines, kind)
+    return layout, layout.rows(path, lines)
+
+
+def find_layout(path: PathLike, lines: Sequence[Line], kind: ListKind) -> Layout:
+    """Choose the layout that fits `lines`, which come from the start of the file."""
+    rest = lines[HEAD_LINES:]
+    sample = [*lines[:HEAD_LINES], *rest[:: 1 + len(rest) // SAMPLE_LINES]]
+    if not sample:
+        raise FormatError(f"{path}: is empty. It needs lines like {kind.example}.")
+    return _by_header(sample, kind) or _by_content(path, sample, kind)
+
+
+def _role(heading: str, kind: ListKind) -> str:
+    plain = re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", heading[:200].lower())
+    known = (role for role, pattern in kind.headings.items() if re.fullmatch(pattern, plain))
+    return next(known, re.sub(r"\W+", "_", heading.lower()))
+
+
+def _names(layout: Layout, sample: Sequence[Line]) -> set[str]:
+    """The ids in the rows of `sample`. A line that holds one of them is neither a header nor a title."""
+    rows = [layout.fields(line) for _, line in sample if line != layout.header]
+    return {
+        text
+        for row in rows
+        for role, text in zip(layout.roles, row, strict=False)
+        if role in layout.kind.required and layout.kind.checks.get(role, lambda _: Fit.SURELY)(text) == Fit.SURELY
+    }
+
+
+def _by_header(sample: Sequence[Line], kind: ListKind) -> Layout | None:
+    best, most = None, -1
+    for place, (number, line) in enumerate(sample[:HEAD_LINES]):
+        below = sample[place + 1 :]
+        for delimiter in reversed(DELIMITERS):
+            headings = split_fields(line.lstrip("# "), delimiter)
+            roles = [_role(heading, kind) for heading in headings]
+            if not set(kind.required) <= set(roles):
+                continue
+            # Of two columns that claim a role, the one whose heading is the role's own name has it, or else the first.
+            plain = [heading.lower() for heading in headings]
+            owner = {role: (plain if role in plain else roles).index(role) for role in roles}
+            roles = [role if owner[role] == i else f"{plain[i]}_{i + 1}" for i, role in enumerate(roles)]
+            layout = Layout(kind, delimiter, tuple(roles), number + 1, line)
+            above = [fields for _, text in sample[:place] if not layout.fault(fields := layout.fields(text))]
+            names = _names(layout, below)
+            if names & set(headings) or any(names & set(fields) for fields in above):
+                continue
+            # A header with a name for every column stands even if the cells below are wrong: the error is then exact.
+            fitting = sum(len(layout.fields(text)) == len(roles) for _, text in below)
+            if (2 * fitting >= len(below)) and fitting >= most:
+                best, most = layout, fitting
+    return best
+
+
+def _by_content(path: PathLike, sample: Sequence[Line], kind: ListKind) -> Layout:
+    body = [(number, line) for number, line in sample if not line.lstrip().startswith("# ")]
+    layouts = [Layout(kind, delimiter, tuple(order.split())) for delimiter in DELIMITERS for order in kind.orders]
+    split = {delimiter: [split_fields(line, delimiter) for _, line in body] for delimiter in DELIMITERS}
+    evidence = [[layout.evidence(fields) for fields in split[layout.delimiter]] for layout in layouts]
+    totals = [sum(each) for each in evidence]
+    best, *rivals = (i for i, total in enumerate(totals) if total == max(totals))
+    layout = layouts[best]
+    if not totals[best]:
+        number, line = (body or sample)[min(1, len(body or sample) - 1)]
+        raise FormatError(
+            f"{path}, line {number}: cannot tell the columns of {excerpt(line)}. "
+            f"Write lines like {kind.example}, or name the columns in a header: {', '.join(kind.headings)}."
+        )
+    first = next(place for place, fit in enumerate(evidence[best]) if fit)
+    if rival := next((layouts[i] for i in rivals if layouts[i].delimiter == layout.delimiter), None):
+        raise FormatError(
+            f"{path}, line {body[first][0]}: the columns may be '{' '.join(layout.roles)}' or "
+            f"'{' '.join(rival.roles)}'. Add a header line that names them."
+        )
+    names = _names(layout, body[first:])
+    for (number, line), fields in zip(body[:first], split[layout.delimiter], strict=False):
+        if line.lstrip().startswith("#") or any(_role(text, kind) in kind.headings for text in fields):
+            if not names & set(fields):
+                continue
+        if names & set(fields) or first > HEAD_LINES or _ends_like_a_row(layout, fields):
+            return Layout(kind, layout.delimiter, layout.roles, number)  # A damaged row, which `rows` will report.
+        warn(f"{path}, line {number}: took {excerpt(line)} for a title.")
+    return Layout(kind, layout.delimiter, layout.roles, body[first][0])
+
+
+def _ends_like_a_row(layout: Layout, fields: Sequence[str]) -> bool:
+    checks = [(layout.kind.checks.get(layout.roles[end]), fields[end]) for end in (0, -1) if fields]
+    return any(check and check(text) == Fit.SURELY for check, text in checks)
