@@ -24,7 +24,7 @@ class FeatureSettings:
     snip_edges: bool = True  # Keep only the frames that lie wholly inside the clip.
     scale: float = 32768.0  # The value of a full-scale sample.
     deltas: Literal[0, 1, 2] = 0  # 2 appends deltas and double deltas.
-    normalise: Literal["none", "mean", "sliding", "sliding-variance"] = "none"
+    normalise: Literal["none", "level", "mean", "sliding", "sliding-variance"] = "none"
     sliding_frames: int = 300
 
     def __post_init__(self) -> None:
@@ -45,6 +45,7 @@ class FeatureSettings:
         self._require("low_hz", 0 <= self.low_hz < self.top_hz, f"0 or more and under {self.top_hz:g}")
         self._require("scale", 1 <= self.scale <= 32768, "1 to 32768")
         self._require("sliding_frames", self.sliding_frames >= 2, "2 or more")
+        self._require("normalise", self.normalise != "level" or self.kind == "fbank", "'mean', or use a filter bank")
         filters = spectrum.mel_filters(self.rate, self.bands, self.low_hz, self.top_hz)
         self._require("bands", bool(filters.any(axis=0).all()), "fewer, so that every band holds a frequency bin")
 
@@ -96,11 +97,13 @@ def finish(values: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     """Append deltas to `values` (T, F), then normalise. Returns (T, settings.size) float32."""
     if not len(values):
         return np.empty((0, settings.size), np.float32)
+    if settings.normalise == "level":  # One mean for all bands: the gain goes, the shape of the spectrum stays.
+        values = values - np.float32(values.mean(dtype=np.float64))
     if settings.deltas:
         values = trajectories.add_deltas(values, settings.deltas, htk=settings.kind == "htk")
     if settings.normalise == "mean":
         return values - values.mean(axis=0, dtype=np.float64).astype(np.float32)
-    if settings.normalise == "none":
+    if settings.normalise in ("none", "level"):
         return values
     variance = settings.normalise == "sliding-variance"
     return trajectories.normalise_sliding(values, settings.sliding_frames, variance=variance)
