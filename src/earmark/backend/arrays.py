@@ -41,7 +41,7 @@ def unit_length(x: np.ndarray) -> np.ndarray:
     return x / np.where(lengths > 0, lengths, 1)[:, None]
 
 
-def group_sums(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def group_sums(x: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Add up the rows of `x` that share a group. `groups` uses every number from 0 to G - 1. Returns (G, D)."""
     order = np.argsort(groups, kind="stable")
     counts = np.bincount(groups)
@@ -51,7 +51,9 @@ def group_sums(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
     for count in np.unique(counts):
         alike = np.flatnonzero(counts == count)
         for span in spans(len(alike), 2048 // count):
-            sums[alike[span]] = x[order[starts[alike[span], None] + np.arange(count)]].sum(axis=1, dtype=np.float64)
+            rows = order[starts[alike[span], None] + np.arange(count)]
+            block = x[rows] if weights is None else x[rows] * weights[rows, None]
+            sums[alike[span]] = block.sum(axis=1, dtype=np.float64)
     return sums
 
 

@@ -3,19 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from earmark.backend.arrays import as_rows, group_means, require, spans
 from earmark.backend.cohort import Cohort, normalise
 from earmark.backend.cosine import Cosine
+from earmark.backend.heavy_plda import HeavyTailedPlda
 from earmark.backend.plda import Plda
 from earmark.backend.side import Side
 from earmark.backend.transforms import Transform
 from earmark.errors import EarmarkError
 
-Scorer = Cosine | Plda
+Scorer = Cosine | Plda | HeavyTailedPlda
 Pooling = Literal["exact", "mean", "kaldi"]
 
 BLOCK_ROWS = 2048
@@ -42,6 +43,7 @@ class Backend:
     pooling: Pooling = "exact"
 
     def __post_init__(self) -> None:
+        require(self.pooling in get_args(Pooling), f"The pooling {self.pooling!r} is not one of {get_args(Pooling)}")
         sizes = self._sizes()
         for gives, takes in zip(sizes[1::2], sizes[2::2], strict=False):
             require(gives == takes, f"One step of the back end gives {gives} dimensions, but the next takes {takes}")

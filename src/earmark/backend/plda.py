@@ -3,12 +3,13 @@
 A vector is `mean + y + e`, with a speaker y ~ N(0, between) and noise e ~ N(0, within).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from earmark.backend.arrays import group_means, paired_dots, require
 from earmark.backend.side import Side
+from earmark.backend.statistics import Labels, SpeakerStatistics, diagonalise, gram
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +28,46 @@ class Plda:
         )
         require((self.psi >= 0).all(), "A PLDA has a negative speaker variance")
 
+    @classmethod
+    def fit(
+        cls, vectors: np.ndarray, speakers: Labels, *, iterations: int = 10, shrinkage: float | None = None
+    ) -> "Plda":
+        """Train on (N, D) vectors by EM. Without shrinkage this is Kaldi's `ivector-compute-plda`."""
+        return cls.from_statistics(SpeakerStatistics.of(vectors, speakers), iterations=iterations, shrinkage=shrinkage)
+
+    @classmethod
+    def from_statistics(
+        cls, statistics: SpeakerStatistics, *, iterations: int = 10, shrinkage: float | None = None
+    ) -> "Plda":
+        n, mean = statistics.counts[:, None], statistics.means.mean(axis=0)
+        means = statistics.means - mean
+        # Kaldi starts from the identity. From there EM would never reach vectors of a wholly different scale.
+        variance = np.trace(statistics.scatter) / n.sum() / len(mean)
+        between = within = np.eye(len(mean)) * np.clip(1, variance / 1000, variance * 1000)
+        for _ in range(iterations):
+            # Where both covariances are diagonal, so is the posterior of every speaker.
+            axes, psi = diagonalise(between, within)
+            m = means @ axes.T
+            uncertainty = psi / (1 + n * psi)
+            y = n * uncertainty * m
+            b = np.diag(uncertainty.sum(axis=0)) + gram(y)
+            w = np.diag((n * uncertainty).sum(axis=0)) + gram(np.sqrt(n) * (m - y))
+            back = np.linalg.inv(axes)
+            between, within = back @ b @ back.T / len(n), (statistics.scatter + back @ w @ back.T) / n.sum()
+        return cls(mean, *diagonalise(*statistics.regularise(between, within, shrinkage)))
+
     @property
     def dim(self) -> int:
         return len(self.mean)
+
+    def covariances(self) -> tuple[np.ndarray, np.ndarray]:
+        """Between and within speakers."""
+        back = np.linalg.inv(self.transform)
+        return (back * self.psi) @ back.T, back @ back.T
+
+    def with_covariances(self, mean: np.ndarray, between: np.ndarray, within: np.ndarray) -> "Plda":
+        transform, psi = diagonalise(between, within)
+        return replace(self, mean=mean, transform=transform, psi=psi)
 
     def enrol(self, x: np.ndarray, owners: np.ndarray) -> Side:
         counts = np.bincount(owners)

@@ -15,6 +15,7 @@ from earmark.backend.calibration import Calibration
 from earmark.backend.chain import Backend
 from earmark.backend.cohort import FEWEST_PEOPLE, Cohort
 from earmark.backend.cosine import Cosine
+from earmark.backend.heavy_plda import HeavyTailedPlda
 from earmark.backend.plda import Plda
 from earmark.backend.quality import QualityTerms
 from earmark.backend.thresholds import Thresholds
@@ -28,6 +29,7 @@ KINDS: dict[str, type] = {
     "length-norm": LengthNorm,
     "cosine": Cosine,
     "plda": Plda,
+    "heavy-tailed-plda": HeavyTailedPlda,
     "cohort": Cohort,
     "calibration": Calibration,
     "quality-terms": QualityTerms,

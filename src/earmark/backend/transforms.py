@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from earmark.backend.arrays import require, unit_length
+from earmark.backend.statistics import Labels, SpeakerStatistics, diagonalise, gram, matrix_power, moments, shrink
+from earmark.errors import FitError
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,3 +60,30 @@ class LengthNorm:
 
 
 Transform = Centre | Affine | LengthNorm
+
+
+def fit_whitening(vectors: np.ndarray, *, shrinkage: float | None = None) -> Affine:
+    """Map (N, D) vectors to zero mean and unit covariance. By default the covariance is shrunk if N is small."""
+    mean, covariance = moments(vectors)
+    matrix = matrix_power(shrink(covariance, len(vectors) - 1, shrinkage), -0.5)
+    return Affine(matrix, -mean @ matrix)
+
+
+def fit_lda(vectors: np.ndarray, speakers: Labels, dim: int, *, shrinkage: float | None = None) -> Affine:
+    """Keep the `dim` directions that best tell speakers apart, scaled to unit variance within a speaker.
+
+    Without shrinkage this is Kaldi's `ivector-compute-lda`, up to the sign of each direction.
+    """
+    statistics = SpeakerStatistics.of(vectors, speakers)
+    counts, means = statistics.counts, statistics.means
+    if not 1 <= dim <= means.shape[1]:
+        raise FitError(f"LDA cannot keep {dim} of {means.shape[1]} dimensions. Choose from 1 to {means.shape[1]}.")
+    if shrinkage == 0 and dim >= len(counts):
+        raise FitError(
+            f"{len(counts)} speakers give LDA only {len(counts) - 1} directions, not {dim}. "
+            "Keep fewer, or allow shrinkage."
+        )
+    mean = counts @ means / counts.sum()
+    between = gram((means - mean) * np.sqrt(counts)[:, None])
+    axes, _ = diagonalise(*statistics.regularise(between / counts.sum(), statistics.scatter / counts.sum(), shrinkage))
+    return Affine(axes[:dim].T, -axes[:dim] @ mean)
