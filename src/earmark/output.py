@@ -1,4 +1,4 @@
-"""Output that appears whole or not at all."""
+"""Output that appears whole or not at all, and the folder for caches."""
 
 import os
 import shutil
@@ -6,6 +6,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import platformdirs
 
 from earmark.errors import EarmarkError
 
@@ -33,3 +35,8 @@ def whole(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise EarmarkError(
             f"{path}: cannot be written ({error.strerror or error}). Choose another path, or make room there."
         ) from error
+
+
+def cache_folder() -> Path:
+    """Where downloads and compiled graphs are kept."""
+    return Path(os.environ.get("EARMARK_CACHE") or platformdirs.user_cache_path("earmark", appauthor=False))

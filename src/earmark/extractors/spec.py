@@ -1,0 +1,42 @@
+"""An extractor as data: what it is, and how to get its graph and weights when they are needed."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+
+from earmark.extractors.tape import Layout
+from earmark.frontend.features import FeatureSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    graph: bytes  # ONNX. A tape's graph takes its weights as inputs; anyone else's holds them.
+    weights: Mapping[str, np.ndarray] = field(default_factory=dict)  # By their names in torch.
+    rounding: bytes | None = None  # An NPZ that says how to round the network to 8 bits.
+    on_tape: bool = True  # If not, the graph maps one clip (1, T, F) to (1, D).
+
+
+@dataclass(frozen=True, eq=False)
+class ExtractorSpec:
+    id: str
+    features: FeatureSettings
+    layout: Layout | None  # None for a graph that was not made for a tape.
+    parts: Callable[[], Parts]  # May read or download. Scoring stored voiceprints never calls it.
+    network: Mapping[str, str | float] = field(default_factory=dict)  # The torch definition's `name` and `width`.
+
+
+def extractor_id(weights: Mapping[str, np.ndarray] | bytes, features: FeatureSettings) -> str:
+    """Hash the weights (or an ONNX file that holds them) and the feature settings. Stored voiceprints rely on this."""
+    # Defaults are left out, so that a new setting does not change old ids.
+    changed = {f.name: value for f in fields(features) if (value := getattr(features, f.name)) != f.default}
+    digest = hashlib.sha256(json.dumps(changed, sort_keys=True).encode())
+    if isinstance(weights, bytes):
+        digest.update(weights)
+    else:
+        for name in sorted(weights):
+            digest.update(json.dumps([name, weights[name].shape]).encode())
+            digest.update(np.ascontiguousarray(weights[name], "<f4").data)
+    return digest.hexdigest()[:16]

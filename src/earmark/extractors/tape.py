@@ -1,0 +1,103 @@
+"""Lay clips end to end on a tape, so that the network meets few shapes and wastes nothing on padding."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+TAPE_FRAMES = 2560
+SLOT_FRAMES = 96  # A tape has room for one clip or segment in this many frames.
+WAITING_TAPES = 4  # More clips to choose from give fuller tapes.
+
+Tag = TypeVar("Tag")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a network asks of its tape. `earmark.networks.base.Network` explains the fields."""
+
+    stride: int
+    gap: int
+    segment: int = 0
+    block: int = 1
+
+    @property
+    def step(self) -> int:
+        return self.stride * self.block
+
+    def room(self, frames: int) -> int:
+        """How much tape a clip takes, with its gap and its slots."""
+        slots = -(-frames // (self.segment * self.stride)) if self.segment else 1
+        return _round_up(max(frames + self.gap, slots * SLOT_FRAMES), self.step)
+
+    def length(self, room: int) -> int:
+        """The tape that holds `room` frames. Lengths are few, since each new one makes the runtime build kernels."""
+        return _round_up(_round_up(room, 64 if room <= 640 else 128 if room <= TAPE_FRAMES else 512), self.step)
+
+
+def pack(clips: Iterable[tuple[Tag, np.ndarray]], layout: Layout, workers: int) -> Iterator[list[tuple[Tag, np.ndarray]]]:
+    """Group a stream of tagged (T, F) features into full tapes."""
+    waiting: list[tuple[Tag, np.ndarray]] = []
+    rooms: list[int] = []
+
+    def take(capacity: int) -> list[tuple[Tag, np.ndarray]]:
+        chosen = _fullest(rooms, max(capacity, layout.length(rooms[0])))
+        for index in chosen:
+            del rooms[index]
+        return [waiting.pop(index) for index in chosen]
+
+    for clip in clips:
+        waiting.append(clip)
+        rooms.append(layout.room(len(clip[1])))
+        while sum(rooms) >= WAITING_TAPES * TAPE_FRAMES:
+            yield take(TAPE_FRAMES)
+    # Share the rest evenly, so that no core idles at the end or in a small job.
+    tapes = _round_up(-(-sum(rooms) // TAPE_FRAMES), workers)
+    capacity = layout.length(sum(rooms) // max(tapes, 1))
+    while waiting:
+        yield take(capacity)
+
+
+def lay_out(clips: Sequence[np.ndarray], layout: Layout) -> dict[str, np.ndarray]:
+    """The network's inputs for one tape of (T, F) clips. Row k of its output is the embedding of clip k."""
+    rooms = [layout.room(len(clip)) for clip in clips]
+    length = layout.length(sum(rooms))
+    slots, outputs = length // SLOT_FRAMES, length // layout.stride
+    features = np.zeros((1, clips[0].shape[1], length), np.float32)
+    mask = np.zeros((1, 1, length), np.float32)
+    averages, pool, spread = np.zeros((3, slots, outputs), np.float32)
+    start = slot = 0
+    for row, (clip, room) in enumerate(zip(clips, rooms, strict=True)):
+        features[0, :, start : start + len(clip)] = clip.T
+        mask[..., start : start + len(clip)] = 1
+        first, end = start // layout.stride, -(-(start + len(clip)) // layout.stride)
+        averages[row, first:end] = 1 / (end - first)
+        for left in range(first, end, layout.segment) if layout.segment else ():
+            right = min(left + layout.segment, end)
+            spread[slot, left:right] = 1
+            pool[slot] = averages[row] + spread[slot] / (right - left)
+            slot += 1
+        start += room
+    inputs = {"features": features, "mask": mask, "clips": averages}
+    if layout.segment:
+        # The network averages each block first. Empty frames are zero, so a block's weight is its first frame's.
+        inputs |= {"pool": np.ascontiguousarray(pool[:, :: layout.block].T * layout.block), "spread": spread}
+    return inputs
+
+
+def _fullest(sizes: Sequence[int], capacity: int) -> list[int]:
+    """The falling indices of the sizes that fill `capacity` best. The first is always taken, so none waits for ever."""
+    sums = [1 << sizes[0]]  # Bit n of sums[i] is set if some of the sizes up to i add up to n.
+    for size in sizes[1:]:
+        sums.append((sums[-1] | sums[-1] << size) & ((2 << capacity) - 1))
+    total, chosen = sums[-1].bit_length() - 1, []
+    for index in range(len(sizes) - 1, 0, -1):
+        if not sums[index - 1] >> total & 1:
+            chosen.append(index)
+            total -= sizes[index]
+    return [*chosen, 0]
+
+
+def _round_up(value: int, step: int) -> int:
+    return -(-value // step) * step
