@@ -7,7 +7,6 @@ from pathlib import Path
 from earmark.audio.reading import MEDIA_SUFFIXES, Part
 from earmark.errors import FormatError
 from earmark.formats.clip import Clip
-from earmark.formats.kaldi_data import locate
 from earmark.formats.labels import CLIP_HEADING, PATH_HEADING, SPEAKER_HEADING, labels_in_path
 from earmark.formats.names import unescape
 from earmark.formats.table import Fit, Layout, ListKind, find_layout
@@ -88,7 +87,7 @@ def _clip(place: str, layout: Layout, fields: list[str], folder: Path) -> Clip:
 def find_file(name: str, folder: Path) -> Path:
     """The file that a list in `folder` means by `name`. The list may have been made on Windows."""
     path = folder / name
-    return locate(name.replace("\\", "/"), [folder]) if "\\" in name and not path.exists() else path
+    return folder / name.replace("\\", "/") if "\\" in name and not path.exists() else path
 
 
 def _part(place: str, row: dict[str, str]) -> Part:

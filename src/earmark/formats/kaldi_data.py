@@ -2,15 +2,16 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from earmark.audio.reading import Part
 from earmark.errors import FormatError
 from earmark.formats.clip import Clip, Command
+from earmark.formats.kaldi_script import locate, read_script, search_folders
 from earmark.formats.labels import read_speakers, write_map
 from earmark.formats.names import escape, unescape
-from earmark.formats.text import PathLike, excerpt, number, read_lines
+from earmark.formats.text import PathLike, excerpt, number
 from earmark.output import whole
 
 # Only options that leave the sound as it is. Anything else makes it an ordinary command.
@@ -20,30 +21,9 @@ _SPH2PIPE = re.compile(
 )
 
 
-def read_script(path: PathLike) -> Iterator[tuple[int, str, str]]:
-    """Yield the line number, the key and the rest of each line of an scp file."""
-    seen: set[str] = set()
-    for line_number, line in read_lines(path):
-        if line.startswith("# "):
-            continue
-        key, *rest = re.split(r"[ \t]+", line.strip(), maxsplit=1)
-        if not rest or key in seen:
-            cause = f"repeats the key {key}" if rest else f"{excerpt(line)} has one field"
-            raise FormatError(f"{path}, line {line_number}: {cause}. Write one line 'key value' for each key.")
-        seen.add(key)
-        yield line_number, unescape(key), rest[0]
-
-
-def locate(name: str, folders: Iterable[Path]) -> Path:
-    """The file that `name` means: the first that exists under `folders`, or else under the first of them."""
-    paths = [folder / name for folder in folders]
-    return next((path for path in paths if path.exists()), paths[0])
-
-
 def read_data_directory(script: Path, *, root: Path | None = None, allow_commands: bool = False) -> list[Clip]:
     """Read the clips of `script`. If it is called `wav.scp`, the files beside it count too."""
-    # Kaldi's paths start from where its programs run, which is usually two folders up.
-    folders = [root] if root else [Path(), script.parent, *script.absolute().parents[1:3]]
+    folders = [root] if root else search_folders(script)
     recordings = {
         key: _recording(f"{script}, line {line}", value, folders, allow_commands)
         for line, key, value in read_script(script)

@@ -159,10 +159,12 @@ def _by_content(path: PathLike, sample: Sequence[Line], kind: ListKind) -> Layou
         )
     names = _names(layout, body[first:])
     for (number, line), fields in zip(body[:first], split[layout.delimiter], strict=False):
-        if line.lstrip().startswith("#") or any(_role(text, kind) in kind.headings for text in fields):
-            if not names & set(fields):
-                continue
-        if names & set(fields) or first > HEAD_LINES or _ends_like_a_row(layout, fields):
+        known = bool(names & set(fields))
+        if line.lstrip().startswith("#") or (
+            not known and any(_role(text, kind) in kind.headings for text in fields[:-1])
+        ):
+            continue
+        if known or first > HEAD_LINES or _ends_like_a_row(layout, fields):
             return Layout(kind, layout.delimiter, layout.roles, number)  # A damaged row, which `rows` will report.
         warn(f"{path}, line {number}: took {excerpt(line)} for a title.")
     return Layout(kind, layout.delimiter, layout.roles, body[first][0])

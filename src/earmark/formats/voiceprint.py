@@ -53,8 +53,7 @@ class Voiceprints:
         """Put single voiceprints together. A measure that one of them lacks is NaN there."""
         rows = list(voiceprints)
         extractor = same_extractor(*{row.extractor for row in rows})
-        if len(sizes := {row.vector.shape for row in rows}) > 1:
-            raise ModelError(f"Vectors of shapes {sorted(sizes)} cannot be mixed. Embed every clip with one model.")
+        _same_size({row.vector.size for row in rows})
         measures = dict.fromkeys(name for row in rows for name in row.quality)
         return cls(
             list(ids),
@@ -63,6 +62,25 @@ class Voiceprints:
             np.array([row.speech_seconds for row in rows], dtype=float),
             {name: np.array([row.quality.get(name, np.nan) for row in rows], dtype=float) for name in measures},
             [row.clip_hash for row in rows],
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Put sets of voiceprints end to end."""
+        if len(parts) < 2:
+            return parts[0] if parts else cls.stack([], [])
+        extractor = same_extractor(*(part.extractor for part in parts))
+        _same_size({part.vectors.shape[1] for part in parts})
+        return cls(
+            [name for part in parts for name in part.ids],
+            np.concatenate([part.vectors for part in parts]),
+            extractor,
+            np.concatenate([part.speech_seconds for part in parts]),
+            {
+                name: np.concatenate([part.quality.get(name, np.full(len(part), np.nan)) for part in parts])
+                for name in dict.fromkeys(name for part in parts for name in part.quality)
+            },
+            [clip_hash for part in parts for clip_hash in part.clip_hashes],
         )
 
     def __len__(self) -> int:
@@ -128,3 +146,8 @@ def same_extractor(*extractors: str) -> str:
             f"Voiceprints of the extractors {known[0]} and {known[1]} cannot be mixed. Embed every clip with one model."
         )
     return known[0] if known and all(extractors) else ""
+
+
+def _same_size(sizes: set[int]) -> None:
+    if len(sizes) > 1:
+        raise ModelError(f"Vectors of {min(sizes)} and {max(sizes)} values cannot be mixed. Embed all with one model.")

@@ -1,0 +1,105 @@
+"""Long lists, read block by block into compact columns."""
+
+import itertools
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from earmark.errors import FormatError
+from earmark.formats.names import unescape
+from earmark.formats.table import Layout, ListKind, find_layout
+from earmark.formats.text import PathLike, block_lines, number, read_blocks
+
+SAMPLE_CHARACTERS = 1 << 19
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column of text that keeps each distinct value once."""
+
+    values: list[str]  # In order of first appearance.
+    index: np.ndarray  # (N,) int32
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> Self:
+        places: dict[str, int] = {}
+        index = np.fromiter((places.setdefault(text, len(places)) for text in texts), np.int32)
+        return cls(list(places), index)
+
+    def renamed(self, values: Sequence[str]) -> Self:
+        """The column with `values` in place of its own. Those that have become equal are merged."""
+        merged = self.of(values)
+        return type(self)(merged.values, self.index if len(merged.values) == len(values) else merged.index[self.index])
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """The column at `rows`, without the values that no longer occur."""
+        index = self.index[rows]
+        used = pl.Series(index).unique(maintain_order=True).to_numpy()
+        places = np.zeros(len(self.values), np.int32)
+        places[used] = np.arange(len(used))
+        return type(self)([self.values[place] for place in used.tolist()], places[index])
+
+
+def read_columns(path: PathLike, kind: ListKind) -> tuple[dict[str, Column], np.ndarray | None]:
+    """Read a list as its columns of text, by role, and its "score" column if it has one."""
+    blocks = read_blocks(path)
+    start = next(blocks, "")
+    sample = start[: start.find("\n", SAMPLE_CHARACTERS) + 1 or None]
+    layout = find_layout(path, list(block_lines(sample)), kind)
+    # With categories of its own, a column's codes are dense and agree from block to block.
+    types: dict[str, pl.DataType] = {
+        role: pl.Float64()
+        if role == "score" and role in kind.checks
+        else pl.Categorical(pl.Categories(uuid.uuid4().hex))
+        for role in layout.roles
+    }
+    frames, line = [], layout.first_line
+    for text in itertools.chain(start.split("\n", line - 1)[line - 1 :], blocks):
+        frame = _read_tidy(text, layout, types)
+        frames.append(_read_untidy(path, text, line, layout, types) if frame is None else frame)
+        line += text.count("\n")
+    if not sum(map(len, frames)):
+        raise FormatError(f"{path}: has a header and nothing below it. It needs lines like {kind.example}.")
+    table = pl.concat(frames, rechunk=False)
+    columns = {role: _column(table[role]) for role in layout.roles if types[role] != pl.Float64}
+    return columns, table["score"].to_numpy(writable=True) if types.get("score") == pl.Float64 else None
+
+
+def _read_tidy(text: str, layout: Layout, types: dict[str, pl.DataType]) -> pl.DataFrame | None:
+    """Read a block at Polars' speed, or return None if any line needs a closer look."""
+    marks = '"\ufeff' + ("\t'\u201c" if layout.delimiter == " " else "")
+    if any(mark in text for mark in marks) or ("#" in text and (text.lstrip().startswith("#") or "\n#" in text)):
+        return None
+    try:
+        frame = pl.read_csv(text.encode(), has_header=False, separator=layout.delimiter, quote_char=None, schema=types)
+    except pl.exceptions.PolarsError:
+        return None
+    if any(frame.null_count().row(0)):
+        frame = frame.filter(~pl.all_horizontal(pl.all().is_null()))
+        if any(frame.null_count().row(0)):
+            return None
+    for role, check in layout.kind.checks.items():
+        if role != "score" and role in types and not all(check(value.strip()) for value in frame[role].unique()):
+            return None
+    return None if layout.header and layout.header in text else frame
+
+
+def _read_untidy(path: PathLike, text: str, line: int, layout: Layout, types: dict[str, pl.DataType]) -> pl.DataFrame:
+    rows = [fields for _, fields in layout.rows(path, block_lines(text, line))]
+    columns: dict[str, Sequence[object]] = {role: [row[i] for row in rows] for i, role in enumerate(layout.roles)}
+    if types.get("score") == pl.Float64:
+        columns["score"] = [number(str(field)) for field in columns["score"]]  # An empty cell or "NA" becomes NaN.
+    return pl.DataFrame(columns, schema=types)
+
+
+def _column(series: pl.Series) -> Column:
+    distinct = series.unique(maintain_order=True)
+    codes = distinct.to_physical().to_numpy()
+    places = np.zeros(codes.max() + 1, np.int32)
+    places[codes] = np.arange(len(codes))
+    column = Column(distinct.cast(pl.String).to_list(), places[series.to_physical().to_numpy()])
+    return column.renamed([unescape(value.strip()) for value in column.values])

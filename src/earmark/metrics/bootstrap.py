@@ -1,0 +1,148 @@
+"""How far a measure would move with other speakers.
+
+Trials that share a speaker are not independent, so speakers are drawn, with replacement, and not trials. If speakers a
+and b are drawn m and n times, a trial between them counts m * n times, and a trial of a with a counts m times.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from earmark.errors import FitError
+from earmark.metrics.costs import DEFAULT_PRIOR, bayes_threshold
+from earmark.metrics.detection import Curve, Priors, checked, dcf, log_losses, measure
+
+DRAWS = 1000
+CONFIDENCE = 0.95
+MIN_SPEAKERS = 5
+_THRESHOLDS = 256  # Tried in each draw, besides the corners of the whole set's convex hull.
+_BLOCK_VALUES = 1 << 23
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A measure, or the difference of two, with its 95% confidence interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, value: float, draws: np.ndarray) -> "Estimate":
+        low, high = np.quantile(draws, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+        return cls(value, min(float(low), value), max(float(high), value))
+
+    @property
+    def significant(self) -> bool:
+        """Whether the interval leaves out 0."""
+        return self.low > 0 or self.high < 0
+
+
+def compare(
+    baseline: np.ndarray,
+    scores: np.ndarray,
+    labels: np.ndarray,
+    enrol_speakers: np.ndarray,
+    test_speakers: np.ndarray,
+    prior: Priors = DEFAULT_PRIOR,
+) -> dict[str, Estimate]:
+    """Each measure of `scores` minus that of `baseline`, on the same trials. Below 0, `scores` is better."""
+    before, after = (resample(each, labels, enrol_speakers, test_speakers, prior) for each in (baseline, scores))
+    old, new = measure(baseline, labels, prior), measure(scores, labels, prior)
+    return {name: Estimate.of(new[name] - old[name], after[name] - before[name]) for name in old}
+
+
+def resample(
+    scores: np.ndarray,
+    labels: np.ndarray,
+    enrol_speakers: np.ndarray,
+    test_speakers: np.ndarray,
+    prior: Priors = DEFAULT_PRIOR,
+    weights: np.ndarray | None = None,
+    *,
+    draws: int = DRAWS,
+    curve: Curve | None = None,
+) -> dict[str, np.ndarray]:
+    """The five measures in each draw. The speakers of each trial are names or numbers.
+
+    The draws depend on the speakers alone, so the results of two systems on the same trials are paired.
+    """
+    scores, labels = checked(scores, labels)
+    enrol, test, speakers = _numbered(np.asarray(enrol_speakers), np.asarray(test_speakers), len(scores))
+    priors = np.atleast_1d(prior)
+    bayes = np.nextafter([bayes_threshold(each) for each in priors], np.inf)  # Only a score above it is accepted.
+    starts = np.union1d(_thresholds(curve or Curve.of(scores, labels, weights)), bayes)
+
+    rng = np.random.default_rng(0)
+    counts = np.ones((speakers + 1, draws), np.float32)  # The last row is the second side of a same-speaker trial.
+    for draw in range(draws):
+        counts[:-1, draw] = np.bincount(rng.integers(speakers, size=speakers), minlength=speakers)
+    test = np.where(enrol == test, np.int32(speakers), test)
+
+    shares, losses = [], []
+    for is_target in (True, False):
+        mask = labels == is_target
+        own, pair = scores[mask], (enrol[mask], test[mask])
+        weight = np.ones(len(own), np.float32) if weights is None else weights[mask].astype(np.float32)
+        steps = _sums(np.searchsorted(starts, own, side="right") - 1, len(starts), *pair, weight, counts)
+        weight = weight * log_losses(own, np.asarray(is_target))
+        with np.errstate(invalid="ignore"):  # A draw may lack this class. It is left out below.
+            shares.append(steps / steps.sum(axis=0))
+            losses.append(_sums(np.zeros(len(own), np.int32), 1, *pair, weight, counts)[0] / steps.sum(axis=0))
+
+    usable = np.isfinite(shares[0][0] + shares[1][0])
+    if usable.mean() < 0.9:
+        raise FitError("Nearly all target or non-target trials come from one or two speakers. Add other speakers.")
+    curves = [Curve(starts, *pair) for pair in zip(shares[0].T[usable], shares[1].T[usable], strict=True)]
+    points = list(zip(np.searchsorted(starts, bayes), priors, strict=True))
+    return {
+        "eer": np.array([each.eer() for each in curves]),
+        "min_dcf": np.array([each.min_dcf(prior) for each in curves]),
+        "act_dcf": np.mean([[dcf(c.misses[k], c.false_accepts[k], p) for k, p in points] for c in curves], axis=1),
+        "cllr": np.mean(losses, axis=0)[usable],
+        "min_cllr": np.array([each.min_cllr() for each in curves]),
+    }
+
+
+def _numbered(enrol: np.ndarray, test: np.ndarray, trials: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """The speakers of both sides as numbers from 0, and their count."""
+    if enrol.shape != (trials,) or test.shape != (trials,):
+        raise FitError(f"The speakers do not match the {trials:,} trials. Give the two speakers of each trial.")
+    names = np.union1d(np.unique(enrol), np.unique(test))
+    if len(names) < MIN_SPEAKERS:
+        raise FitError(f"{len(names)} speakers are too few to resample. Use trials with {MIN_SPEAKERS} or more.")
+    if not np.array_equal(names, np.arange(len(names))):
+        enrol, test = np.searchsorted(names, enrol), np.searchsorted(names, test)
+    return enrol.astype(np.int32, copy=False), test.astype(np.int32, copy=False), len(names)
+
+
+def _thresholds(curve: Curve) -> np.ndarray:
+    """Enough of the curve's thresholds to give its own measures exactly. Most lie where the classes mix."""
+    last = len(curve.starts) - 1
+    crossing = np.searchsorted(curve.misses - curve.false_accepts, 0)
+    steps = np.r_[np.linspace(0, last, _THRESHOLDS).round().astype(int), crossing - 1, min(crossing, last)]
+    return np.r_[-np.inf, curve.starts[steps], curve.hull().starts]
+
+
+def _sums(
+    steps: np.ndarray, size: int, enrol: np.ndarray, test: np.ndarray, weights: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """For each of `size` steps and each draw, the sum of `weights * counts[enrol] * counts[test]` over its trials."""
+    from scipy.sparse import csr_array
+
+    # Trials with the same step and speakers merge, and those with the same step and enrolled speaker form one row.
+    speakers, draws = counts.shape
+    cells = steps.astype(np.int64) * speakers + enrol
+    used = np.zeros(size * speakers, bool)
+    used[cells] = True
+    rows = np.flatnonzero(used)
+    places = (np.cumsum(used, dtype=np.int32) - 1)[cells]
+    del cells
+    pairs = csr_array((weights, (places, test)), shape=(len(rows), speakers))
+    sums, block = np.zeros((size, draws)), max(1, _BLOCK_VALUES // draws)
+    for first in range(0, len(rows), block):
+        step, speaker = np.divmod(rows[first : first + block], speakers)
+        terms = pairs[first : first + block] @ counts
+        terms *= counts[speaker]
+        sums += csr_array((np.ones(len(step), terms.dtype), (step, np.arange(len(step)))), (size, len(step))) @ terms
+    return sums
