@@ -2,18 +2,39 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import BinaryIO
 
 import numpy as np
-import soundfile
 import soxr
 
-from earmark.errors import AudioError
+from earmark.audio.arrays import ArraySound
+from earmark.audio.downmix import Survey
+from earmark.audio.files import open_sound
+from earmark.audio.sound import BLOCK, MAX_CHANNELS, Sound
+from earmark.errors import AudioError, warn
 
 Audio = str | os.PathLike[str] | BinaryIO | tuple[np.ndarray, int]
 
-MEDIA_SUFFIXES = frozenset({".flac", ".mp3", ".ogg", ".opus", ".sph", ".wav"})
+# For searching folders. A file that is named is told by its content.
+MEDIA_SUFFIXES = frozenset(
+    f".{suffix}"
+    for suffix in """3g2 3ga 3gp aac ac3 aif aifc aiff amr ape asf au avi awb bwf caf flac flv m2ts m4a m4b m4v mka mkv
+    mov mp2 mp3 mp4 mpeg mpg mts mxf nist oga ogg ogv opus rf64 shn sph spx ts w64 wav wave weba webm wma wmv wv wv1
+    wv2""".split()  # noqa: SIM905
+)
+
+MIN_RATE, MAX_RATE = 2000, 768_000
+TELEPHONE_RATE = 8000
+MAX_HOURS = 48
+MAX_SAMPLE = 2.0**32  # Floats on any integer scale pass, and their powers still fit in float32.
+KEPT_SAMPLES = 16 * BLOCK  # Channels longer than this in all are decoded twice, not kept while they are surveyed.
+
+
+def _is_time(seconds: object) -> bool:
+    return isinstance(seconds, Real) and 0 <= float(seconds) < 1e9
 
 
 @dataclass(frozen=True)
@@ -24,28 +45,126 @@ class Part:
     start: float = 0.0
     end: float | None = None
 
+    def __post_init__(self) -> None:
+        if self.channel is not None and not (isinstance(self.channel, Integral) and self.channel >= 1):
+            raise AudioError(f"The channel is {self.channel!r}. Count channels from 1.")
+        if not _is_time(self.start):
+            raise AudioError(f"The start is {self.start!r}. Give it in seconds from the beginning, 0 or more.")
+        if self.end is not None and not (_is_time(self.end) and self.end > self.start):
+            raise AudioError(f"The end is {self.end!r}. Give it in seconds, after the start at {self.start:g} s.")
+
 
 WHOLE = Part()
 
 
 def describe(audio: Audio) -> str:
     """The name of `audio` in messages."""
-    return os.fspath(audio) if isinstance(audio, str | os.PathLike) else "the audio"
+    if isinstance(audio, tuple):
+        return "<samples>"
+    name = audio if isinstance(audio, str | os.PathLike) else getattr(audio, "name", None)
+    if not isinstance(name, str | os.PathLike):
+        return "<audio>"
+    # A message is one line, and must print even if the name is not valid text.
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in os.fsdecode(name))
 
 
 def read_blocks(audio: Audio, rate: int, part: Part = WHOLE) -> Iterator[np.ndarray]:
-    """Yield mono float32 samples with full scale 1."""
-    try:
-        samples, native = audio if isinstance(audio, tuple) else soundfile.read(audio, dtype="float32")
-    except soundfile.SoundFileError as error:
-        raise AudioError(f"{describe(audio)}: cannot be read as audio. Check the file.") from error
-    samples = samples[round(part.start * native) : None if part.end is None else round(part.end * native)]
-    if samples.ndim == 2:
-        samples = samples[:, part.channel - 1] if part.channel else samples.mean(axis=1)
-    samples = samples.astype(np.float32, copy=False)
-    yield samples if native == rate else soxr.resample(samples, native, rate)
+    """Yield one or more blocks of mono float32 samples at `rate`, with full scale 1. The caller may change them."""
+    name = describe(audio)
+    with nullcontext(ArraySound(audio, name)) if isinstance(audio, tuple) else open_sound(audio, name) as sound:
+        _check(sound, part, name)
+        span = _Span(sound, part, name)
+        blocks = (block[:, 0] for block in span) if part.channel or sound.channels == 1 else _mix(span, name)
+        count = 0
+        for block in blocks if rate == sound.rate else _resample(blocks, sound.rate, rate):
+            if len(block):
+                count += len(block)
+                yield block
+    flaw = sound.flaw if span.reached_end else None
+    if not count and part.start:
+        raise AudioError(f"{name}: holds no sound in the part from {part.start:g} s on. Start earlier.")
+    if not count:
+        raise AudioError(f"{name}: {f'{flaw.value}, and ' if flaw else ''}holds no samples. Record or copy it again.")
+    if flaw:
+        warn(f"{name}: {flaw.value}. Using the {count / rate:.1f} s that could be read.")
 
 
 def read(audio: Audio, rate: int, part: Part = WHOLE) -> np.ndarray:
     """All the samples of `read_blocks` in one array."""
-    return np.concatenate(list(read_blocks(audio, rate, part)))
+    blocks = list(read_blocks(audio, rate, part))
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+
+def _check(sound: Sound, part: Part, name: str) -> None:
+    if not MIN_RATE <= sound.rate <= MAX_RATE:
+        raise AudioError(f"{name}: has a rate of {sound.rate} Hz. Use audio at {MIN_RATE} to {MAX_RATE} Hz.")
+    if sound.channels > MAX_CHANNELS:
+        raise AudioError(f"{name}: has {sound.channels} channels. Use audio with at most {MAX_CHANNELS}.")
+    if part.channel and part.channel > sound.channels:
+        choices = "1" if sound.channels == 1 else f"1 to {sound.channels}"
+        raise AudioError(f"{name}: has no channel {part.channel}. Choose channel {choices}.")
+    if sound.may_be_call and sound.rate == TELEPHONE_RATE and not part.channel:
+        raise _two_people(name)
+
+
+def _two_people(name: str) -> AudioError:
+    return AudioError(f"{name}: is a telephone call with a person on each channel. Choose --channel 1 or 2.")
+
+
+class _Span:
+    """The checked blocks (frames, channels) of a part of a sound. It can be read more than once."""
+
+    def __init__(self, sound: Sound, part: Part, name: str) -> None:
+        self.sound, self._channel, self._name = sound, part.channel, name
+        self.reached_end = False
+        self._first = round(part.start * sound.rate)
+        self._limit = self._first + MAX_HOURS * 3600 * sound.rate
+        self._stop = self._limit + 1 if part.end is None else round(part.end * sound.rate)
+        # A header may state any length, so look whether there is really sound out there.
+        if min(self._stop, sound.frames or 0) > self._limit and any(map(len, sound.blocks(self._limit))):
+            raise self._too_long()
+
+    def _too_long(self) -> AudioError:
+        return AudioError(f"{self._name}: lasts over {MAX_HOURS} hours. Choose a part with --start and --end.")
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        position = self._first
+        for block in self.sound.blocks(position):
+            block = block[: self._stop - position]
+            if self._channel:
+                block = np.ascontiguousarray(block[:, self._channel - 1, None])
+            position += len(block)
+            if position > self._limit:
+                raise self._too_long()
+            if len(block):
+                if not (block.min() >= -MAX_SAMPLE and block.max() <= MAX_SAMPLE):
+                    raise AudioError(f"{self._name}: has samples that are NaN, infinite or huge. Export it again.")
+                yield block
+            if position >= self._stop:
+                return
+        self.reached_end = True
+
+
+def _mix(span: _Span, name: str) -> Iterator[np.ndarray]:
+    """One set of weights serves the whole span, so the mix does not depend on how the recording opens."""
+    survey, kept, size = Survey(span.sound.rate, span.sound.channels), [], 0
+    for block in span:
+        survey.add(block)
+        size += block.size
+        kept.append(block)
+        if size > KEPT_SAMPLES:
+            kept.clear()
+    if not size:
+        return
+    if span.sound.may_be_call and survey.holds_separate_sounds():
+        raise _two_people(name)
+    weights = survey.weights()
+    for block in kept or span:
+        yield block @ weights
+
+
+def _resample(blocks: Iterator[np.ndarray], old_rate: int, new_rate: int) -> Iterator[np.ndarray]:
+    stream = soxr.ResampleStream(old_rate, new_rate, 1)
+    for block in blocks:
+        yield stream.resample_chunk(block)
+    yield stream.resample_chunk(np.empty(0, np.float32), last=True)

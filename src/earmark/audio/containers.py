@@ -1,0 +1,167 @@
+"""What a file's headers say, where the decoders keep quiet: whether it is whole, and which of them reads it best."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import BinaryIO, Literal
+
+from earmark.audio.sound import Flaw
+
+MAX_CHUNKS = 10_000  # Headers walked before the rest of a file is taken on trust
+OGG_PAGE = 65_307  # The most bytes in a page
+
+
+@dataclass(frozen=True)
+class Container:
+    decoders: Literal["libsndfile", "ffmpeg", "both"] = "ffmpeg"  # "both" tries libsndfile first
+    flaw: Flaw | None = None
+    frames: int | None = None
+    chained: bool = False  # Several streams follow each other, each with its own clock
+    may_be_call: bool = False
+    advice: str = "Check that it plays, or convert it to WAV or FLAC."  # For a file that no decoder opens
+
+
+class _Bytes:
+    """Slices and numbers from anywhere in a file. What lies past the end is empty, or zero."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file, self.size = file, file.seek(0, os.SEEK_END)
+        file.seek(0)
+        self.head = file.read(4096)
+
+    def at(self, offset: int, count: int) -> bytes:
+        if offset + count <= len(self.head) or offset >= self.size:
+            return self.head[offset : offset + count]
+        self.file.seek(offset)
+        return self.file.read(count)
+
+    def number(self, offset: int, count: int, order: Literal["big", "little"] = "big") -> int:
+        return int.from_bytes(self.at(offset, count), order)
+
+    def ends_before(self, offset: int) -> Flaw | None:
+        return Flaw.CUT if self.size < offset else None
+
+
+def inspect(file: BinaryIO) -> Container:
+    """Tell the container by its content."""
+    data = _Bytes(file)
+    match data.at(0, 4):
+        case b"RIFF" | b"RIFX" | b"RF64" | b"BW64" if data.at(8, 4) == b"WAVE":
+            return _wav(data)
+        case b"fLaC":
+            frames = data.number(21, 5) % 2**36
+            return Container("both", frames=frames) if frames else Container(flaw=Flaw.NO_LENGTH)
+        case b"OggS":
+            return _ogg(data)
+        case b"NIST":
+            return _sphere(data)
+        case b"\x1a\x45\xdf\xa3":
+            return _matroska(data)
+        case b"RIFF":  # AVI
+            return Container(flaw=data.ends_before(data.number(4, 4, "little")))
+        case b"riff":  # Wave64
+            return Container("both", data.ends_before(data.number(16, 8, "little") - 8))
+        case b"FORM":  # AIFF
+            return Container("both", data.ends_before(data.number(4, 4)))
+        case b".snd":
+            size = data.number(8, 4)
+            return Container("both", Flaw.NO_LENGTH if size == 2**32 - 1 else data.ends_before(size))
+        case b"caff":
+            chunk = data.head.find(b"data")
+            return Container("both", data.ends_before(data.number(chunk + 4, 8)) if chunk > 0 else None)
+    return _mp4(data) if data.at(4, 4) == b"ftyp" else _mp3(data)
+
+
+def _wav(data: _Bytes) -> Container:
+    order: Literal["big", "little"] = "big" if data.at(0, 4) == b"RIFX" else "little"
+    offset, is_mp3 = 12, False
+    for _ in range(MAX_CHUNKS):
+        name, size = data.at(offset, 4), data.number(offset + 4, 4, order)
+        offset += 8
+        if name == b"data" or not name:
+            break
+        is_mp3 |= name == b"fmt " and data.number(offset, 2, order) in (0x50, 0x55)
+        offset += size + size % 2
+    if data.at(12, 4) == b"ds64":
+        size = data.number(28, 8, order)
+    end = offset + size
+    if name != b"data":
+        flaw = None
+    elif end > data.size:  # A writer that cannot seek leaves a size near the largest signed or unsigned number.
+        flaw = Flaw.NO_LENGTH if size < 2**32 and size % 2**31 >= 2**31 - 2**13 else Flaw.CUT
+    else:
+        flaw = Flaw.NO_LENGTH if _samples_follow(data, end, size, order) else None
+    if order == "big":  # FFmpeg swaps the bytes of RIFX without a word.
+        return Container("libsndfile", flaw)
+    return Container("ffmpeg" if is_mp3 or flaw is Flaw.NO_LENGTH else "both", flaw)
+
+
+def _samples_follow(data: _Bytes, end: int, size: int, order: Literal["big", "little"]) -> bool:
+    """Whether a recorder stopped without updating the header, so that the data go on past their stated `end`."""
+    if data.size - end <= (4096 if size else 0):  # Padding
+        return False
+    if size and data.number(4, 4, order) + 8 == data.size:
+        return False
+    return not any(
+        data.at(start, 3) == b"ID3"
+        or (re.fullmatch(rb"[\w ]{4}", data.at(start, 4)) and start + data.number(start + 4, 4, order) <= data.size)
+        for start in (end, end + size % 2)
+    )
+
+
+def _ogg(data: _Bytes) -> Container:
+    tail = data.at(max(0, data.size - OGG_PAGE), OGG_PAGE)
+    page = tail[max(0, tail.rfind(b"OggS\0")) :].ljust(27, b"\0")
+    lengths = page[27 : 27 + page[26]]
+    whole = page[5] & 4 and len(page) >= 27 + page[26] + sum(lengths)  # Bit 4 marks the last page of a stream.
+    chained = page[14:18] != data.at(14, 4)  # libsndfile would stop after the first stream.
+    packet = 27 + data.number(26, 1)
+    # libsndfile decodes Opus at the rate that it was made from. At 48 kHz, FFmpeg is over twice as fast.
+    wide_opus = data.at(packet, 8) == b"OpusHead" and not 0 < data.number(packet + 12, 4, "little") <= 16000
+    return Container("ffmpeg" if chained or wide_opus else "both", None if whole else Flaw.CUT, chained=chained)
+
+
+def _sphere(data: _Bytes) -> Container:
+    fields = dict(re.findall(rb"^(\w+) -\w+ +(\S+)", data.head.partition(b"end_head")[0], re.MULTILINE))
+    count = fields.get(b"sample_count", b"")
+    frames = int(count) if count.isdigit() else 0
+    return Container(
+        "both",
+        None if frames else Flaw.NO_LENGTH,
+        frames,
+        may_be_call=fields.get(b"channel_count") == b"2",
+        advice="Of compressed SPHERE files only PCM shorten is read: convert it with sph2pipe.",
+    )
+
+
+def _matroska(data: _Bytes) -> Container:
+    offset = data.head.find(b"\x18\x53\x80\x67") + 4  # The segment, which holds all the rest
+    width = 9 - data.number(offset, 1).bit_length()
+    size = data.number(offset, width) % 2 ** (7 * width)
+    live = size == 2 ** (7 * width) - 1  # Browsers record like this.
+    return Container(flaw=None if live else data.ends_before(offset + width + size))
+
+
+def _mp4(data: _Bytes) -> Container:
+    offset, names = 0, []
+    while offset < data.size and len(names) < MAX_CHUNKS:
+        names.append(data.at(offset + 4, 4))
+        size = data.number(offset, 4)
+        offset += data.number(offset + 8, 8) if size == 1 else size or data.size - offset
+    if b"moov" not in names:
+        return Container(
+            advice="It ends before its MP4 index. Copy it again, or repair it with a tool such as untrunc."
+        )
+    # Phones append their own data after the last box, so only a box of the recording counts.
+    return Container(flaw=data.ends_before(offset) if names[-1] in (b"mdat", b"moof", b"moov") else None)
+
+
+def _mp3(data: _Bytes) -> Container:
+    """MP3, and all else that is left. libsndfile's MP3 decoder prints to the terminal and guesses lengths."""
+    start = 0
+    if data.at(0, 3) == b"ID3":
+        start = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(data.at(6, 4))))
+    # An encoder may put the count of frames, then that of bytes, in the first frame.
+    counts = re.match(rb"\xff.{12,37}(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", data.at(start, 64), re.DOTALL)
+    # Some count the tags in and some do not, so the whole file is set against it.
+    return Container(flaw=data.ends_before(int.from_bytes(counts[1])) if counts else None)

@@ -1,0 +1,28 @@
+"""What every kind of input looks like once it is open."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from enum import Enum
+
+import numpy as np
+
+BLOCK = 1 << 19  # Samples in a block, over all channels
+MAX_CHANNELS = 256
+
+
+class Flaw(Enum):
+    CUT = "is cut off"
+    NO_LENGTH = "has a header that does not give its length"
+    DAMAGED = "is damaged or cut off"
+
+
+class Sound(ABC):
+    rate: int
+    channels: int
+    frames: int | None = None  # As the header states it, which may be wrong
+    flaw: Flaw | None = None  # Some flaws show only while reading
+    may_be_call: bool = False  # The format keeps the two sides of a telephone call on two channels
+
+    @abstractmethod
+    def blocks(self, first: int) -> Iterator[np.ndarray]:
+        """Yield float32 (frames, channels) from frame `first` on. A new call ends the use of the one before."""
