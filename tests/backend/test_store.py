@@ -36,6 +36,7 @@ BACKENDS = [
         ({"kind": "heavy-tailed-plda", "mean": PAIR, "loading": COLUMN, "within": SQUARE, "dof": 2.0}, None),
     ]
 ]
+BACKENDS.append({"kind": "backend", "transforms": [{"kind": "denoiser", "layers": [STEPS[1], STEPS[1]]}]})
 TABLE = {"kind": "thresholds", "rates": RATES, "llrs": LLRS}
 TERMS = {"kind": "quality-terms", "names": ["snr"], "ranges": RANGE, "slope": 1.0, "offset": 0.5}
 TERMS |= {"slopes": RATES, "offsets": PAIR, "thresholds": TABLE}
@@ -61,7 +62,7 @@ def places(data, path=()):
 def test_saved_parts_keep_their_meaning():
     samples = [*BACKENDS, CALIBRATION]
     assert all(f'"kind": "{kind}"' in json.dumps(samples) for kind in KINDS)
-    assert_allclose([use(data) for data in samples], [0.6488, 1.025512, 0.000509, 6.86], atol=1e-5)
+    assert_allclose([use(data) for data in samples], [0.6488, 1.025512, 0.000509, 0.958455, 6.86], atol=1e-5)
 
 
 @pytest.mark.parametrize("data", [*BACKENDS, CALIBRATION])

@@ -13,8 +13,8 @@ from earmark.backend.chain import Backend
 from earmark.backend.cosine import Cosine
 from earmark.backend.heavy_plda import HeavyTailedPlda
 from earmark.backend.plda import Plda
-from earmark.backend.statistics import Labels, check_share, diagonalise, matrix_power, moments, scarcity
-from earmark.backend.transforms import Affine, Centre, LengthNorm
+from earmark.backend.statistics import Labels, check_share, count_samples, diagonalise, matrix_power, moments, scarcity
+from earmark.backend.transforms import Affine, Centre
 from earmark.errors import FitError
 
 Method = Literal["centre", "kaldi", "coral+", "supervised"]
@@ -24,8 +24,7 @@ AnyPlda = TypeVar("AnyPlda", bound=Plda | HeavyTailedPlda)
 
 def default_strength(vectors: np.ndarray, speakers: Labels | None = None) -> float:
     """1 with ample data, and less when there are few vectors, or few speakers, for their dimension."""
-    count, dim = as_rows(vectors).shape
-    return 1 - scarcity(count if speakers is None else len(set(speakers)), dim)
+    return 1 - scarcity(count_samples(vectors, speakers), as_rows(vectors).shape[1])
 
 
 def adapt_backend(
@@ -67,9 +66,9 @@ def adapt_backend(
 
 
 def recentre(backend: Backend, vectors: np.ndarray, *, strength: float = 1.0) -> Backend:
-    """Move the mean of raw in-domain vectors to where the training mean lies, just before any length norm."""
+    """Move the mean of raw in-domain vectors to where the training mean lies, just before any step that is not linear."""
     steps = backend.transforms
-    cut = next((index for index, step in enumerate(steps) if isinstance(step, LengthNorm)), len(steps))
+    cut = next((index for index, step in enumerate(steps) if not isinstance(step, Centre | Affine)), len(steps))
     mean = Backend(steps[:cut]).transform(as_rows(vectors).mean(axis=0, dtype=np.float64)[None])[0]
     if cut == len(steps) and not isinstance(backend.scorer, Cosine):
         mean -= backend.scorer.mean

@@ -12,7 +12,7 @@ import numpy as np
 from earmark.backend.arrays import group_sums, require, spans
 from earmark.backend.plda import Plda
 from earmark.backend.side import Side
-from earmark.backend.statistics import Labels, SpeakerStatistics, gram, matrix_power, shrink
+from earmark.backend.statistics import Labels, SpeakerStatistics, diagonalise, gram, matrix_power, scarcity
 from earmark.errors import FitError
 
 CELLS = 2**16  # Numbers worked on at once, so that they stay in the processor's cache.
@@ -52,12 +52,13 @@ class HeavyTailedPlda:
         """Train on (N, D) vectors, starting from the Gaussian model. `rank` is d, by default two thirds of D."""
         statistics = SpeakerStatistics.of(vectors, speakers)
         dim = statistics.means.shape[1]
-        rank = 2 * dim // 3 if rank is None else rank
+        if rank is None:  # Few speakers cannot show which directions to give up, so then more are kept.
+            rank = min(dim - 1, round(dim * (2 + scarcity(len(statistics.counts), dim)) / 3))
         if not 0 < rank < dim:
             raise FitError(f"Heavy-tailed PLDA needs a rank above 0 and below its {dim} dimensions, not {rank}.")
         start = Plda.from_statistics(statistics, shrinkage=shrinkage)
         between, within = start.covariances()
-        model = cls(start.mean, _factor(between, rank), within, dof)
+        model = cls(start.mean, _factor(between, within, rank), within, dof)
         for _ in range(iterations):
             model = model._improved(np.asarray(vectors), statistics, shrinkage)
         return model
@@ -71,7 +72,7 @@ class HeavyTailedPlda:
         return self.loading @ self.loading.T, self.within
 
     def with_covariances(self, mean: np.ndarray, between: np.ndarray, within: np.ndarray) -> "HeavyTailedPlda":
-        return replace(self, mean=mean, loading=_factor(between, self.loading.shape[1]), within=within)
+        return replace(self, mean=mean, loading=_factor(between, within, self.loading.shape[1]), within=within)
 
     def enrol(self, x: np.ndarray, owners: np.ndarray) -> Side:
         a, b = self._natural(x)
@@ -136,10 +137,10 @@ class HeavyTailedPlda:
         within = (scatter - (explained + explained.T) / 2) / b.sum()
         # Minimum divergence: fold the spread of z into F, so that z is standard again.
         between = loading @ (np.diag(variances.sum(axis=0)) + gram(z)) @ loading.T / speakers
-        return self.with_covariances(self.mean, between, shrink(within, len(x) - speakers, shrinkage))
+        return self.with_covariances(self.mean, *statistics.regularise(between, within, shrinkage))
 
 
-def _factor(covariance: np.ndarray, rank: int) -> np.ndarray:
-    """The (D, rank) matrix F whose F F' is nearest to `covariance`."""
-    variances, axes = np.linalg.eigh(covariance)
-    return axes[:, -rank:] * np.sqrt(np.maximum(variances[-rank:], 0))
+def _factor(between: np.ndarray, within: np.ndarray, rank: int) -> np.ndarray:
+    """The (D, rank) matrix F whose F F' keeps the directions of `between` that stand out most from `within`."""
+    axes, variances = diagonalise(between, within)
+    return np.linalg.inv(axes)[:, :rank] * np.sqrt(variances[:rank])

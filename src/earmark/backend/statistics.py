@@ -19,6 +19,11 @@ def scarcity(samples: float, dim: int) -> float:
     return max(0.0, 1 - samples / (AMPLE * dim)) ** 2
 
 
+def count_samples(vectors: np.ndarray, speakers: Labels | None) -> int:
+    """How many independent samples there are: speakers if they are known, and otherwise vectors."""
+    return len(vectors if speakers is None else set(speakers))
+
+
 def shrink(covariance: np.ndarray, samples: float, shrinkage: float | None) -> np.ndarray:
     """Pull a covariance towards the sphere of the same total variance. None chooses how far from the `samples`."""
     dim = len(covariance)
@@ -97,6 +102,8 @@ class SpeakerStatistics:
     def regularise(
         self, between: np.ndarray, within: np.ndarray, shrinkage: float | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Shrink each covariance by the samples that it rests on: speakers, or clips past each speaker's first."""
-        speakers = len(self.counts)
-        return shrink(between, speakers - 1, shrinkage), shrink(within, len(self.owners) - speakers, shrinkage)
+        """Shrink both covariances by the number of speakers that they rest on.
+
+        More clips of the same few people share their voices and rooms, and say little about anyone else's.
+        """
+        return shrink(between, len(self.counts) - 1, shrinkage), shrink(within, np.sum(self.counts > 1), shrinkage)

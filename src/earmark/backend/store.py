@@ -19,7 +19,7 @@ from earmark.backend.heavy_plda import HeavyTailedPlda
 from earmark.backend.plda import Plda
 from earmark.backend.quality import QualityTerms
 from earmark.backend.thresholds import Thresholds
-from earmark.backend.transforms import Affine, Centre, LengthNorm
+from earmark.backend.transforms import Affine, Centre, Denoiser, LengthNorm
 from earmark.errors import ModelError
 
 KINDS: dict[str, type] = {
@@ -27,6 +27,7 @@ KINDS: dict[str, type] = {
     "centre": Centre,
     "affine": Affine,
     "length-norm": LengthNorm,
+    "denoiser": Denoiser,
     "cosine": Cosine,
     "plda": Plda,
     "heavy-tailed-plda": HeavyTailedPlda,

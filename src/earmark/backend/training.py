@@ -61,7 +61,7 @@ def train_backend(
     if settings.lda is not None:
         steps.append(fit_lda(_through(x, *steps), labels, settings.lda, shrinkage=settings.shrinkage))
     if settings.whiten:
-        steps.append(fit_whitening(_through(x, *steps), shrinkage=settings.shrinkage))
+        steps.append(fit_whitening(_through(x, *steps), speakers, shrinkage=settings.shrinkage))
     if settings.length_norm:
         steps.append(LengthNorm())
     backend = Backend(tuple(steps), pooling=settings.pooling)

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from earmark.backend.arrays import require, unit_length
-from earmark.backend.statistics import Labels, SpeakerStatistics, diagonalise, gram, matrix_power, moments, shrink
+from earmark.backend.statistics import (
+    Labels,
+    SpeakerStatistics,
+    count_samples,
+    diagonalise,
+    gram,
+    matrix_power,
+    moments,
+    shrink,
+)
 from earmark.errors import FitError
 
 
@@ -59,13 +68,37 @@ class LengthNorm:
         return unit_length(x) * np.sqrt(x.shape[1])
 
 
-Transform = Centre | Affine | LengthNorm
+@dataclass(frozen=True, eq=False)
+class Denoiser:
+    """Adds a small network's correction to each vector: affine layers with a ReLU between them."""
+
+    layers: tuple[Affine, ...]
+
+    def __post_init__(self) -> None:
+        sizes = [layer.dims for layer in self.layers]
+        require(
+            sizes and all(before[1] == after[0] for before, after in zip(sizes, sizes[1:] + sizes[:1], strict=True)),
+            f"A denoiser's layers must chain and end at the size that they start from, not {sizes}",
+        )
+
+    @property
+    def dims(self) -> tuple[int, int]:
+        return self.layers[0].dims[0], self.layers[-1].dims[1]
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        hidden = x
+        for layer in self.layers[:-1]:
+            hidden = np.maximum(layer.apply(hidden), 0)
+        return x + self.layers[-1].apply(hidden)
 
 
-def fit_whitening(vectors: np.ndarray, *, shrinkage: float | None = None) -> Affine:
-    """Map (N, D) vectors to zero mean and unit covariance. By default the covariance is shrunk if N is small."""
+Transform = Centre | Affine | LengthNorm | Denoiser
+
+
+def fit_whitening(vectors: np.ndarray, speakers: Labels | None = None, *, shrinkage: float | None = None) -> Affine:
+    """Map (N, D) vectors to zero mean and unit covariance. Shrinks by default if vectors or speakers are few."""
     mean, covariance = moments(vectors)
-    matrix = matrix_power(shrink(covariance, len(vectors) - 1, shrinkage), -0.5)
+    matrix = matrix_power(shrink(covariance, count_samples(vectors, speakers) - 1, shrinkage), -0.5)
     return Affine(matrix, -mean @ matrix)
 
 
