@@ -15,7 +15,7 @@ VERSION = 1  # Raise it when `build` changes, or cached graphs will hide the cha
 
 def build(parts: Parts, *, int8: bool) -> Any:
     model = core().read_model(io.BytesIO(parts.graph))
-    if not parts.on_tape:
+    if parts.layout is None:
         _mend_segment_pooling(model)
         return model
     if int8 and parts.rounding:
@@ -44,7 +44,9 @@ def _round_convolutions(model: Any, weights: Mapping[str, np.ndarray], roundings
         low, high = rounding.low.reshape(channels), (rounding.low + 255 * rounding.step).reshape(channels)
         codes = ops.fake_quantize(node.input_value(0), *map(_constant, (low, high, 0, 255)), 256)
         kernel = ops.convert(ops.constant(rounding.kernel(weights[name])), "f32")
-        node.set_arguments([codes.output(0), (kernel * _constant(rounding.scale.reshape(channels[1:] + (1,)))).output(0)])
+        node.set_arguments(
+            [codes.output(0), (kernel * _constant(rounding.scale.reshape(channels[1:] + (1,)))).output(0)]
+        )
         readers = node.output(0).get_target_inputs()
         _feed(readers, ops.add(node, _constant(rounding.bias.reshape(channels))))
 

@@ -4,7 +4,7 @@ import hashlib
 import platform
 import queue
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -13,20 +13,17 @@ from earmark.extractors import graph, tape
 from earmark.extractors.engine import compiled
 from earmark.extractors.spec import ExtractorSpec
 
-Precision = Literal["auto", "int8", "float32"]
-
 
 class Extractor:
     """Turns features into vectors. Any number of threads may call it, and `streams` of them run at once."""
 
-    def __init__(self, spec: ExtractorSpec, *, streams: int = 1, precision: Precision = "auto") -> None:
+    def __init__(self, spec: ExtractorSpec, *, streams: int = 1, float32: bool = False) -> None:
         parts = spec.parts()
-        if precision == "int8" and not parts.rounding:
-            raise ModelError("This model has no 8-bit form. Leave the precision at auto.")
-        int8 = precision == "int8" or (precision == "auto" and platform.machine().lower() in ("x86_64", "amd64"))
+        # The 8-bit path was measured on x86 only.
+        int8 = not float32 and platform.machine().lower() in ("x86_64", "amd64")
         key = hashlib.sha256(f"{graph.VERSION} {spec.id} ".encode() + parts.graph)
         key.update(parts.rounding if int8 and parts.rounding else b"")
-        self.layout = spec.layout if parts.on_tape else None
+        self.layout = parts.layout
         self.streams = streams
         try:
             model = compiled(lambda: graph.build(parts, int8=int8), key.digest(), streams)

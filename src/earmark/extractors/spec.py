@@ -15,15 +15,14 @@ from earmark.frontend.features import FeatureSettings
 class Parts:
     graph: bytes  # ONNX. A tape's graph takes its weights as inputs; anyone else's holds them.
     weights: Mapping[str, np.ndarray] = field(default_factory=dict)  # By their names in torch.
+    layout: Layout | None = None  # Without one, the graph maps one clip (1, T, F) to (1, D).
     rounding: bytes | None = None  # An NPZ that says how to round the network to 8 bits.
-    on_tape: bool = True  # If not, the graph maps one clip (1, T, F) to (1, D).
 
 
 @dataclass(frozen=True, eq=False)
 class ExtractorSpec:
     id: str
     features: FeatureSettings
-    layout: Layout | None  # None for a graph that was not made for a tape.
     parts: Callable[[], Parts]  # May read or download. Scoring stored voiceprints never calls it.
     network: Mapping[str, str | float] = field(default_factory=dict)  # The torch definition's `name` and `width`.
 

@@ -36,8 +36,8 @@ def export(
         for name, tensor in network.state_dict().items()
         if tensor.is_floating_point()
     }
-    parts = Parts(tape_graph(network, layout, features.size), weights)
-    return ExtractorSpec(extractor_id(weights, features), features, layout, lambda: parts, dict(about or {}))
+    parts = Parts(tape_graph(network, layout, features.size), weights, layout)
+    return ExtractorSpec(extractor_id(weights, features), features, lambda: parts, dict(about or {}))
 
 
 def tape_graph(network: Network, layout: Layout, size: int) -> bytes:

@@ -1,0 +1,158 @@
+"""The model folder: plain data that every later release must open. docs/models.md has the format."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from earmark.backend.calibration import Calibration
+from earmark.backend.chain import Backend
+from earmark.backend.store import from_data, to_data
+from earmark.errors import EarmarkError, ModelError
+from earmark.extractors.foreign import foreign_id
+from earmark.extractors.spec import ExtractorSpec, Parts, extractor_id
+from earmark.extractors.tape import Layout
+from earmark.frontend.features import FeatureSettings
+from earmark.model.download import PUBLISHED_CAMPPLUS
+from earmark.output import whole
+
+FORMAT = 1
+MANIFEST = "model.json"
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    extractor: ExtractorSpec | None  # None for a back end on vectors from elsewhere.
+    extractor_id: str  # "" if unknown.
+    backend: Backend
+
+
+@dataclass(frozen=True, eq=False)
+class ModelData:
+    name: str
+    systems: Sequence[System]
+    calibration: Calibration | None = None  # Fuses the systems, too.
+    card: Mapping[str, Any] = field(default_factory=dict)  # For people: `about`, `licence`, `eer` by test set.
+
+
+def check_model_path(path: str | os.PathLike[str]) -> None:
+    """Refuse a place that `write_model` would refuse, before any work is spent."""
+    if Path(path).is_file() or (Path(path).is_dir() and any(Path(path).iterdir())):
+        raise ModelError(f"{path}: already exists, and a model never replaces anything. Name a new folder.")
+
+
+def write_model(path: str | os.PathLike[str], model: ModelData, *, complete: bool = False) -> None:
+    """Write a new folder. Downloadable weights are left out, unless it is to be `complete`."""
+    check_model_path(path)
+    arrays: dict[str, np.ndarray] = {}
+
+    def describe(part: object, name: str) -> dict[str, Any]:
+        data, own = to_data(part, name)
+        arrays.update(own)
+        return data
+
+    with whole(path) as draft:
+        draft.mkdir()
+        systems = [
+            {
+                "extractor_id": system.extractor_id,
+                "extractor": _write_extractor(draft / f"extractor{number}", system.extractor, complete),
+                "backend": describe(system.backend, f"system{number}"),
+            }
+            for number, system in enumerate(model.systems, 1)
+        ]
+        calibration = model.calibration and describe(model.calibration, "calibration")
+        manifest = {"format": FORMAT, "name": model.name, "card": dict(model.card)}
+        text = json.dumps(manifest | {"systems": systems, "calibration": calibration}, indent=1)
+        (draft / MANIFEST).write_text(text + "\n", encoding="utf-8")
+        np.savez(draft / "scoring.npz", allow_pickle=False, **arrays)
+
+
+def read_model(folder: Path) -> ModelData:
+    """Read all but the extractors' weights, which are read and checked when they are first needed."""
+    path = folder / MANIFEST
+    if not path.exists():
+        raise ModelError(f"{folder}: is not a model folder, since it has no {MANIFEST}. Check the path.")
+    with _undamaged(folder / "scoring.npz") as file:
+        arrays = dict(np.load(file))
+    with _undamaged(path):
+        manifest = json.loads(path.read_bytes())
+        if manifest["format"] > FORMAT:
+            raise ModelError(f"{path}: has format {manifest['format']}, and this Earmark reads {FORMAT}. Upgrade it.")
+        systems = [
+            System(
+                _read_extractor(folder / f"extractor{number}", system["extractor"], system["extractor_id"]),
+                str(system["extractor_id"]),
+                from_data(Backend, system["backend"], arrays, path),
+            )
+            for number, system in enumerate(manifest["systems"], 1)
+        ]
+        calibration = manifest["calibration"] and from_data(Calibration, manifest["calibration"], arrays, path)
+        if len(systems) != (len(calibration.slopes) if calibration else 1):
+            raise ValueError("its systems do not match its calibration")
+        return ModelData(str(manifest["name"]), systems, calibration or None, dict(manifest["card"]))
+
+
+def _write_extractor(folder: Path, spec: ExtractorSpec | None, complete: bool) -> Any:
+    if spec is None:
+        return None
+    if spec is PUBLISHED_CAMPPLUS and not complete:
+        return "campplus"
+    parts = spec.parts()
+    folder.mkdir()
+    if parts.weights:
+        np.savez(folder / "weights.npz", allow_pickle=False, **parts.weights)
+    files = {name: data for name, data in [("graph.onnx", parts.graph), ("int8.npz", parts.rounding)] if data}
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+    return {
+        "kind": "network",
+        "network": dict(spec.network),
+        "features": asdict(spec.features),
+        "tape": parts.layout and asdict(parts.layout),
+        "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
+    }
+
+
+def _read_extractor(folder: Path, data: Any, wanted_id: str) -> ExtractorSpec | None:
+    if data is None:
+        return None
+    if data == "campplus" and wanted_id == PUBLISHED_CAMPPLUS.id:
+        return PUBLISHED_CAMPPLUS
+    if data["kind"] != "network":
+        raise ValueError(f"the kind of extractor {data['kind']!r} is unknown")
+    features, layout = FeatureSettings(**data["features"]), data["tape"] and Layout(**data["tape"])
+    hashes = dict(data["sha256"])
+
+    def checked(name: str) -> bytes:
+        with _undamaged(folder / name) as path:
+            if hashlib.sha256(content := path.read_bytes()).hexdigest() != hashes[name]:
+                raise ValueError("it has the wrong hash")
+        return content
+
+    def parts() -> Parts:
+        graph = checked("graph.onnx")
+        with _undamaged(folder / "weights.npz") as path:
+            weights = dict(np.load(path)) if layout else {}
+            if (extractor_id(weights, features) if layout else foreign_id(graph, features)) != wanted_id:
+                raise ValueError("the weights or the feature settings were changed")
+        return Parts(graph, weights, layout, checked("int8.npz") if "int8.npz" in hashes else None)
+
+    return ExtractorSpec(wanted_id, features, parts, dict(data["network"]))
+
+
+@contextmanager
+def _undamaged(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except Exception as error:  # Damage surfaces from JSON, zipfile and NumPy, in many types.
+        if isinstance(error, EarmarkError) and str(error).startswith(str(path)):
+            raise
+        cause = f"{error} is missing" if isinstance(error, KeyError) else getattr(error, "strerror", None) or error
+        raise ModelError(f"{path}: is damaged ({str(cause)[:200]}). Restore the model from a copy.") from error

@@ -1,0 +1,126 @@
+"""Make voiceprints of many recordings, with every core busy."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from earmark.errors import AudioError, EarmarkError
+from earmark.extractors.spec import ExtractorSpec
+from earmark.formats.clip import Clip
+from earmark.formats.voiceprint import Voiceprint, Voiceprints
+from earmark.tasks.speech import Speech
+from earmark.tasks.workers import threads, usual_workers
+
+if TYPE_CHECKING:
+    from earmark.extractors.neural import Extractor
+
+Progress = Callable[[int, int], None]  # Takes how many are done, and of how many.
+
+
+@dataclass(frozen=True, eq=False)
+class Embedded:
+    """The outcome of a batch, which goes on past bad files."""
+
+    voiceprints: Voiceprints
+    failures: dict[str, AudioError]  # By id.
+
+
+@dataclass(eq=False)
+class _Job:
+    name: str
+    speech: Speech
+    pieces: Iterator[np.ndarray] = field(default_factory=lambda: iter(()))
+    total: np.ndarray | float = 0.0  # Of each piece's vector times its frames.
+    frames: int = 0
+    error: AudioError | None = None
+
+
+class Embedder:
+    """One extractor, loaded when it is first needed. Any number of threads may use it."""
+
+    def __init__(self, spec: ExtractorSpec, *, workers: int | None = None, float32: bool = False) -> None:
+        if workers is not None and workers < 1:
+            raise EarmarkError(f"There cannot be {workers} workers. Give 1 or more.")
+        self.spec, self.workers, self._float32 = spec, workers or usual_workers(), float32
+        self._extractor: Extractor | None = None
+        self._loading = threading.Lock()
+
+    @property
+    def extractor(self) -> "Extractor":
+        from earmark.extractors.neural import Extractor
+
+        with self._loading:
+            self._extractor = self._extractor or Extractor(self.spec, streams=self.workers, float32=self._float32)
+        return self._extractor
+
+    def embed_clips(self, clips: Sequence[Clip], *, vad: bool = True, progress: Progress | None = None) -> Embedded:
+        results = dict(zip((c.id for c in clips), self.embed(clips, vad=vad, progress=progress), strict=True))
+        good = {name: result for name, result in results.items() if isinstance(result, Voiceprint)}
+        bad = {name: result for name, result in results.items() if isinstance(result, AudioError)}
+        return Embedded(Voiceprints.stack(good, good.values()), bad)
+
+    def embed_all(self, clips: Sequence[Clip], *, vad: bool = True) -> list[Voiceprint]:
+        """A voiceprint for each clip. A bad clip is an error."""
+        voiceprints = []
+        for result in self.embed(clips, vad=vad):
+            if isinstance(result, AudioError):
+                raise result
+            voiceprints.append(result)
+        return voiceprints
+
+    def embed(
+        self, clips: Sequence[Clip], *, vad: bool = True, progress: Progress | None = None
+    ) -> list[Voiceprint | AudioError]:
+        """A voiceprint for each clip, or the reason why there is none."""
+        jobs: list[_Job] = []
+
+        def pieces(started: Iterator[_Job]) -> Iterator[tuple[_Job, np.ndarray]]:
+            for job in started:
+                jobs.append(job)
+                try:
+                    yield from ((job, piece) for piece in job.pieces)
+                except AudioError as error:
+                    job.error = error
+                if progress:
+                    progress(len(jobs), len(clips))
+
+        with threads(self.workers) as spread:
+            started = spread(partial(self._start, vad), clips, 8 * self.workers)
+            waiting = pieces(started)
+            if first := list(islice(waiting, 1)):  # A bad file is refused without waiting for the network.
+                for batch, vectors in spread(
+                    self._run, self.extractor.batches(chain(first, waiting)), 2 * self.workers
+                ):
+                    for (job, piece), vector in zip(batch, vectors, strict=True):
+                        job.total += len(piece) * vector.astype(np.float64)
+                        job.frames += len(piece)
+        return [job.error or self._voiceprint(job) for job in jobs]
+
+    def _start(self, vad: bool, clip: Clip) -> _Job:
+        """Do all the reading of a usual clip, and the start of a long one, whose rest is read as tapes take it."""
+        job = _Job(clip.id, Speech(self.spec.features, detect=vad))
+        pieces = _pieces(job.speech, clip)
+        try:
+            job.pieces = chain(list(islice(pieces, 2)), pieces)
+        except AudioError as error:
+            job.error = error.with_traceback(None)  # Its frames hold the samples.
+        return job
+
+    def _run(self, batch: list[tuple[_Job, np.ndarray]]) -> tuple[list[tuple[_Job, np.ndarray]], np.ndarray]:
+        return batch, self.extractor.embed([piece for _, piece in batch])
+
+    def _voiceprint(self, job: _Job) -> Voiceprint | AudioError:
+        vector = np.asarray(job.total / job.frames, np.float32)
+        if not (np.isfinite(vector).all() and vector.any()):
+            return AudioError(f"{job.name}: the model gave no usable vector. Use a longer recording, or another model.")
+        return Voiceprint(vector, self.spec.id, job.speech.seconds, job.speech.quality, job.speech.clip_hash)
+
+
+def _pieces(speech: Speech, clip: Clip) -> Iterator[np.ndarray]:
+    with clip.open() as audio:
+        yield from speech.pieces(audio, clip.part)
