@@ -10,6 +10,7 @@ from earmark.errors import EarmarkError, EarmarkWarning
 
 # Each is a function or a Typer group, in the module of the same name.
 COMMANDS: list[str] = [
+    "evaluate",
 ]
 
 app = typer.Typer(

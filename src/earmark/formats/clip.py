@@ -26,7 +26,7 @@ class Clip:
     """Part of a recording, with its labels if they are known."""
 
     id: str
-    audio: Path | Command
+    audio: Audio | Command
     part: Part = WHOLE
     speaker: str | None = None
     session: str | None = None  # Two speakers may each have a session of the same name.

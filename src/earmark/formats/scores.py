@@ -101,13 +101,10 @@ def join_scores(trials: Trials, scores: Scores) -> Joined:
     counts = {"absent": ~found, "not_finite": found & ~usable}
     for mask, cause in zip(counts.values(), ("no score", "a NaN or infinite score"), strict=True):
         if mask.any():
-            warn(
-                f"{source}: has {cause} for {mask.sum():,} of {len(trials):,} trials, first {trials.name(mask.argmax())}."
-            )
+            first = trials.name(int(mask.argmax()))
+            warn(f"{source}: has {cause} for {mask.sum():,} of {len(trials):,} trials, first {first}.")
     if extra:
-        warn(
-            f"{source}: {extra:,} of its {len(lines):,} lines are for trials that are not in the list, and are not used."
-        )
+        warn(f"{source}: {extra:,} of its {len(lines):,} lines are for trials outside the list, and are not used.")
     accepted = None if lines.labels is None else lines.labels[rows] & found
     absent, not_finite = (int(mask.sum()) for mask in counts.values())
     return Joined(np.where(usable, values, np.nan), accepted, absent, not_finite, len(repeats), extra)
@@ -148,9 +145,7 @@ def _check_repeats(scores: Scores, first: np.ndarray, again: np.ndarray) -> None
             f"({one[row]:g} and {other[row]:g}). Keep one line for each trial."
         )
     if len(again):
-        warn(
-            f"{scores.source}: {len(again):,} lines repeat a trial and its score, such as {scores.trials.name(again[0])}."
-        )
+        warn(f"{scores.source}: {len(again):,} lines repeat a trial and score, first {scores.trials.name(again[0])}.")
 
 
 def _match(wanted: np.ndarray, given: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:

@@ -17,6 +17,7 @@ CONFIDENCE = 0.95
 MIN_SPEAKERS = 5
 _THRESHOLDS = 256  # Tried in each draw, besides the corners of the whole set's convex hull.
 _BLOCK_VALUES = 1 << 23
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Estimate:
     @property
     def significant(self) -> bool:
         """Whether the interval leaves out 0."""
-        return self.low > 0 or self.high < 0
+        return self.low > _ROUNDING or self.high < -_ROUNDING
 
 
 def compare(

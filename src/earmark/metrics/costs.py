@@ -22,11 +22,8 @@ class Cost:
             raise FitError(f"The prior {shown} is not between 0 and 1. Give the share of target trials, such as 0.05.")
 
 
-_TELEPHONE = Cost((0.01, 0.005), ("num_enroll_segs", "phone_num_match", "gender", "source_type"))
 PRESETS = {
-    "sre18-cmn2": _TELEPHONE,
-    "sre19-cts": _TELEPHONE,
-    "sre18-vast": Cost((0.05,)),
+    "sre19-cts": Cost((0.01, 0.005), ("num_enroll_segs", "phone_num_match", "gender", "source_type")),
     "sre19-av": Cost((0.05,)),
     "voices": Cost((0.01,)),
     "voxsrc": Cost((0.05,)),

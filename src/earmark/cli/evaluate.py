@@ -1,0 +1,53 @@
+"""`earmark evaluate`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from earmark.cli.common import Json, print_json
+
+
+def evaluate(
+    trials: Annotated[Path, typer.Argument(metavar="TRIALS", help="The key: a trial list with labels.")],
+    scores: Annotated[
+        list[Path], typer.Argument(metavar="SCORES...", help="A score file for each system. The first is the baseline.")
+    ],
+    prior: Annotated[
+        float | None,
+        typer.Option(metavar="P", help="The share of target trials that the costs assume.  [default: 0.05]"),
+    ] = None,
+    preset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Use the cost of sre19-cts, sre19-av, voices or voxsrc.")
+    ] = None,
+    partition: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="A column of the key whose values count equally. May be repeated."),
+    ] = None,
+    utt2spk: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The speaker of each clip. By default it is found from the key.")
+    ] = None,
+    intervals: Annotated[bool, typer.Option(help="Resample the speakers for 95% confidence intervals.")] = True,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with plots.")] = None,
+    json: Json = False,
+) -> None:
+    """Measure the error rates of score files, and compare them."""
+    from earmark.errors import EarmarkError
+    from earmark.report.summary import as_text
+    from earmark.tasks.evaluate import evaluate as run
+
+    # `--report a.scores b.scores`, with the page's name forgotten, must not overwrite the scores.
+    if report and report.is_file() and report.suffix.lower() not in (".html", ".htm"):
+        raise EarmarkError(f"{report}: exists and is not a report. Give --report a name that ends in .html.")
+    evaluation = run(
+        trials, scores, prior=prior, preset=preset, partitions=partition or (), speakers=utt2spk, intervals=intervals
+    )
+    if json:
+        for record in evaluation.records():
+            print_json(record)
+    else:
+        print(as_text(evaluation))
+    if report:
+        from earmark.report.page import write_report
+
+        write_report(report, evaluation)
