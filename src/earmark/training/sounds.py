@@ -121,3 +121,18 @@ def music(rng: np.random.Generator, size: int, rate: int) -> np.ndarray:
         age = (np.arange(size) % (beat * rng.integers(1, 3)) / rate).astype(np.float32)
         mix += drum / (drum.std() + 1e-9) * np.exp(-age / log_uniform(rng, 0.01, 0.1)) * rng.uniform(0.5, 3)
     return mix
+
+
+def cries(rng: np.random.Generator, size: int, rate: int) -> np.ndarray:
+    """Calls pitched above a speaking voice, that rise and fall, like those of infants, birds and dogs."""
+    sound, start = np.zeros(size, np.float32), 0
+    pitch, seconds, overtones = log_uniform(rng, 380, 1400), log_uniform(rng, 0.12, 1.5), timbre(rng)
+    while start < size:
+        length = int(seconds * log_uniform(rng, 0.5, 1.5) * rate)
+        arch = np.sin(np.linspace(0, np.pi, length, dtype=np.float32)).clip(0)
+        bend = (arch - 0.7) * rng.uniform(0, 0.4) + wander(rng, length, 6 * seconds) * rng.uniform(0, 0.1)
+        rasp = wander(rng, length, 300 * seconds) * log_uniform(rng, 0.002, 0.08)
+        call = oscillate(rng, pitch * np.exp(bend + rasp), rate, overtones * rng.lognormal(0, 0.4, len(overtones)))
+        sound[start : start + length] = (call * arch ** rng.uniform(0.2, 1.5))[: size - start]
+        start += length + int(log_uniform(rng, 0.03, 1) * rate)
+    return sound
