@@ -12,8 +12,8 @@ import numpy as np
 from earmark.backend.arrays import group_sums, require, spans
 from earmark.backend.plda import Plda
 from earmark.backend.side import Side
-from earmark.backend.statistics import Labels, SpeakerStatistics, diagonalise, gram, matrix_power, scarcity
-from earmark.errors import FitError
+from earmark.backend.statistics import Labels, SpeakerStatistics, diagonalise, gram, matrix_power
+from earmark.errors import FitError, warn
 
 CELLS = 2**16  # Numbers worked on at once, so that they stay in the processor's cache.
 
@@ -52,10 +52,14 @@ class HeavyTailedPlda:
         """Train on (N, D) vectors, starting from the Gaussian model. `rank` is d, by default two thirds of D."""
         statistics = SpeakerStatistics.of(vectors, speakers)
         dim = statistics.means.shape[1]
-        if rank is None:  # Few speakers cannot show which directions to give up, so then more are kept.
-            rank = min(dim - 1, round(dim * (2 + scarcity(len(statistics.counts), dim)) / 3))
+        rank = 2 * dim // 3 if rank is None else rank
         if not 0 < rank < dim:
             raise FitError(f"Heavy-tailed PLDA needs a rank above 0 and below its {dim} dimensions, not {rank}.")
+        if len(statistics.counts) <= rank:
+            warn(
+                f"{len(statistics.counts)} speakers cannot show the {rank} directions that heavy-tailed PLDA keeps, "
+                "so it may score worse than cosine. Add speakers, or use Gaussian PLDA."
+            )
         start = Plda.from_statistics(statistics, shrinkage=shrinkage)
         between, within = start.covariances()
         model = cls(start.mean, _factor(between, within, rank), within, dof)
