@@ -35,7 +35,7 @@ class Network(nn.Module):
 
     def on_tape(self, features: Tensor, mask: Tensor, clips: Tensor, *segments: Tensor) -> Tensor:
         """Embed the K clips of one tape as (K, D). Row k of `clips` averages the output frames of clip k."""
-        x = self.frames(features, mask, *segments).squeeze(0).T
+        x = self.frames(features, mask, *segments).flatten(0, 1).T
         mean = clips @ x
         variance = clips @ (x * x) - mean * mean
         if self.unbiased:
