@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -70,15 +71,14 @@ class Frames:
     log_energy: np.ndarray  # (T,) float32, Kaldi's raw log energy, on the 16-bit scale whatever the settings
 
 
+_analyser = lru_cache(16)(spectrum.Analyser)
+
+
 def analyse(samples: np.ndarray, settings: FeatureSettings) -> Frames:
     """Measure each frame of mono `samples`, which have full scale 1 and the rate of `settings`."""
     edges = (settings.bands, settings.low_hz, settings.top_hz)
-    bands, energy = spectrum.mel_spectrum(
-        samples,
-        spectrum.Analyser.of(settings.rate, *edges, settings.window, settings.scale),
-        snip_edges=settings.snip_edges,
-        magnitude=settings.kind == "htk",
-    )
+    analyser = _analyser(settings.rate, *edges, settings.window, settings.scale)
+    bands, energy = analyser.mel_spectrum(samples, snip_edges=settings.snip_edges, magnitude=settings.kind == "htk")
     match settings.kind:
         case "fbank":
             values = cepstra.floored_log(bands)
@@ -90,7 +90,7 @@ def analyse(samples: np.ndarray, settings: FeatureSettings) -> Frames:
             values = cepstra.plp(bands, settings.cepstra, spectrum.band_centres(*edges))
     if settings.kind in ("mfcc", "plp"):
         values[:, 0] = cepstra.floored_log(energy * settings.scale**2)
-    return Frames(values, cepstra.floored_log(energy * 32768.0**2).astype(np.float32))
+    return Frames(values, cepstra.floored_log(energy * 32768.0**2))
 
 
 def finish(values: np.ndarray, settings: FeatureSettings) -> np.ndarray:

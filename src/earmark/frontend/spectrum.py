@@ -1,13 +1,12 @@
 """Kaldi's framing and mel spectrum: the part that all features share, and where their time goes."""
 
-from dataclasses import dataclass
-from functools import cache
-from typing import Self
+import threading
 
 import numpy as np
 
-PRE_EMPHASIS = 0.97
-BLOCK = 128  # Frames at a time, so that every pass finds its input in the processor's cache.
+LEAK = 1 - 0.97  # Pre-emphasis is x[i] - 0.97 x[i - 1].
+SMALL_BUFFER = 64  # NumPy copies rows that are shorter than its buffer before it works on them.
+BLOCK = 512  # Frames at a time: few enough to stay in the cache, and enough to make the cost of a call small.
 GROUP = 16  # Bands per matrix product. Neighbouring bands share few bins, so most zeros are never multiplied.
 
 
@@ -33,67 +32,85 @@ def mel_filters(rate: int, bands: int, low_hz: float, high_hz: float) -> np.ndar
     return np.maximum(1 - np.abs(bins[:, None] - points[1:-1]) / step, 0)
 
 
-@dataclass(frozen=True, eq=False)
-class Analyser:
-    """The tables for one choice of settings."""
+def _frames(signal: np.ndarray, count: int, length: int, shift: int) -> np.ndarray:
+    """Overlapping rows of `signal`, with no copy. `sliding_window_view` costs as much as ten frames do."""
+    return np.ndarray((count, length), signal.dtype, signal, strides=(shift * signal.itemsize, signal.itemsize))
 
-    rate: int
-    bands: int
-    window: np.ndarray  # (frame length,), times the sample scale and the FFT size
-    groups: list[tuple[slice, slice, np.ndarray]]  # Bins, bands and the weights between them
 
-    @classmethod
-    @cache
-    def of(cls, rate: int, bands: int, low_hz: float, high_hz: float, window: str, scale: float) -> Self:
-        length, _, padded = frame_sizes(rate)
+def _aligned_zeros(rows: int, columns: int) -> np.ndarray:
+    """Floats that start on a cache line, which makes a pass over them faster."""
+    room = np.zeros(rows * columns + 16, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][: rows * columns].reshape(rows, columns)
+
+
+class Analyser(threading.local):
+    """The tables for one choice of settings, and buffers, of which each thread gets its own.
+
+    Asking the system for fresh buffers for every clip would take as long as all the arithmetic.
+    """
+
+    def __init__(self, rate: int, bands: int, low_hz: float, high_hz: float, window: str, scale: float) -> None:
+        self._bands = bands
+        self._length, self._shift, padded = length, shift, _ = frame_sizes(rate)
         taper = np.hanning(length) ** 0.85 if window == "povey" else np.hamming(length)
+        # NumPy keeps to its float32 FFT only when it is given a norm. The window makes up for that division.
+        self._window = _aligned_zeros(1, padded)[0]
+        self._window[:length] = taper * scale * padded
+        self._ones = np.ones(length, np.float32)
         filters = mel_filters(rate, bands, low_hz, high_hz).astype(np.float32)
-        groups = []
+        self._groups = []
         for first in range(0, bands, GROUP):
             columns = slice(first, first + GROUP)
             used = np.flatnonzero(filters[:, columns].any(axis=1))
             rows = slice(used[0], used[-1] + 1)
-            groups.append((rows, columns, filters[rows, columns].copy()))
-        return cls(rate, bands, (taper * scale * padded).astype(np.float32), groups)
+            self._groups.append((rows, columns, filters[rows, columns].copy()))
+        self._emphasised, self._lagged = _aligned_zeros(2, BLOCK * shift + padded)
+        self._windowed = _aligned_zeros(BLOCK, padded)
+        self._spectra: np.ndarray = _aligned_zeros(BLOCK, padded + 2).view(np.complex64)
+        self._power = _aligned_zeros(BLOCK, padded // 2 + 1)
 
+    def mel_spectrum(self, samples: np.ndarray, *, snip_edges: bool, magnitude: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Band sums of the power (or magnitude) as (T, bands) float32, and the energy of unscaled frames as (T,)."""
+        length, shift = self._length, self._shift
+        samples = np.ascontiguousarray(samples, np.float32)
+        total = max(0, 1 + (len(samples) - length) // shift) if snip_edges else (len(samples) + shift // 2) // shift
+        if total and not snip_edges:
+            samples = np.pad(samples, (length // 2 - shift // 2, length), mode="symmetric")
+        bands, energy = np.empty((total, self._bands), np.float32), np.empty(total, np.float32)
+        with np.errstate():
+            np.setbufsize(SMALL_BUFFER)
+            for first in range(0, total, BLOCK):
+                block = slice(first, min(first + BLOCK, total))
+                piece = samples[first * shift : (block.stop - 1) * shift + length]
+                power = self._power_of(self._prepare(piece, energy[block]))
+                if magnitude:
+                    np.sqrt(power, out=power)
+                for rows, columns, weights in self._groups:
+                    np.matmul(power[:, rows], weights, out=bands[block, columns])
+        return bands, energy
 
-def _frames(signal: np.ndarray, count: int, length: int, shift: int) -> np.ndarray:
-    """Overlapping rows of `signal`, with no copy, at a tenth of the cost of `sliding_window_view`."""
-    return np.ndarray((count, length), signal.dtype, signal, strides=(shift * signal.itemsize, signal.itemsize))
+    def _prepare(self, samples: np.ndarray, energy: np.ndarray) -> np.ndarray:
+        """Frames without their mean, pre-emphasised, windowed and padded. Fills `energy`."""
+        count, size, length = len(energy), len(samples), self._length
+        raw = _frames(samples, count, length, self._shift)
+        mean, squares = np.vecdot(raw, self._ones) / length, np.vecdot(raw, raw)
+        np.subtract(squares, length * mean * mean, out=energy)
+        if (drowned := energy < squares / 32).any():  # Under a DC offset, that difference has few digits left.
+            mean[drowned] = raw[drowned].mean(axis=1, dtype=np.float64)
+            energy[drowned] = np.square(raw[drowned] - mean[drowned, None]).sum(axis=1)
+        # Frames overlap, so emphasise the signal once. Taking the plain difference first loses the fewest digits.
+        emphasised = np.subtract(samples[1:], samples[:-1], out=self._emphasised[1:size])
+        emphasised += np.multiply(samples[:-1], LEAK, out=self._lagged[1:size])
+        frames = self._windowed[:count]
+        np.subtract(_frames(self._emphasised, count, length, self._shift), LEAK * mean[:, None], out=frames[:, :length])
+        if self._window[0]:
+            frames[:, 0] = LEAK * (raw[:, 0] - mean)  # A frame's first sample is its own predecessor.
+        frames *= self._window
+        return frames
 
-
-def mel_spectrum(
-    samples: np.ndarray, analyser: Analyser, *, snip_edges: bool, magnitude: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Band sums of the power (or magnitude) as (T, bands) float32, and the energy of unscaled frames as (T,)."""
-    length, shift, padded = frame_sizes(analyser.rate)
-    total = max(0, 1 + (len(samples) - length) // shift) if snip_edges else (len(samples) + shift // 2) // shift
-    if total and not snip_edges:
-        samples = np.pad(samples, (length // 2 - shift // 2, length), mode="symmetric")
-    bands, energy = np.empty((total, analyser.bands), np.float32), np.empty(total)
-    windowed = np.zeros((min(BLOCK, total), padded), np.float32)
-    ones = np.ones(length)
-    for first in range(0, total, BLOCK):
-        count = min(BLOCK, total - first)
-        block = slice(first, first + count)
-        # Frames overlap, so whatever can be is done once per sample. Doubles keep a DC offset from drowning the rest.
-        signal = samples[first * shift : (first + count - 1) * shift + length].astype(np.float64)
-        raw = _frames(signal, count, length, shift)
-        mean = np.vecdot(raw, ones) / length
-        energy[block] = np.vecdot(raw, raw) - length * mean**2
-        emphasised = np.zeros(len(signal), np.float32)
-        emphasised[1:] = signal[1:] - PRE_EMPHASIS * signal[:-1]
-        frames = windowed[:count, :length]
-        offset = ((1 - PRE_EMPHASIS) * mean).astype(np.float32)
-        np.subtract(_frames(emphasised, count, length, shift), offset[:, None], out=frames)
-        frames[:, 0] = (1 - PRE_EMPHASIS) * (raw[:, 0] - mean)
-        frames *= analyser.window
-        # NumPy keeps to its fast float32 code only when it is given a norm. The window makes up for the division.
-        parts = np.fft.rfft(windowed[:count], norm="forward").view(np.float32)
+    def _power_of(self, frames: np.ndarray) -> np.ndarray:
+        parts = np.fft.rfft(frames, norm="forward", out=self._spectra[: len(frames)]).view(np.float32).ravel()
         np.square(parts, out=parts)
-        power = parts[:, 0::2] + parts[:, 1::2]
-        if magnitude:
-            np.sqrt(power, out=power)
-        for rows, columns, weights in analyser.groups:
-            np.matmul(power[:, rows], weights, out=bands[block, columns])
-    return bands, energy
+        power = self._power[: len(frames)]
+        np.add(parts[0::2], parts[1::2], out=power.ravel())
+        return power
