@@ -16,6 +16,7 @@ class Container:
     decoders: Literal["libsndfile", "ffmpeg", "both"] = "ffmpeg"  # "both" tries libsndfile first
     flaw: Flaw | None = None
     frames: int | None = None
+    wrong_size_at: int | None = None  # Where four bytes would make libsndfile stop early
     chained: bool = False  # Several streams follow each other, each with its own clock
     may_be_call: bool = False
     advice: str = "Check that it plays, or convert it to WAV or FLAC."  # For a file that no decoder opens
@@ -91,9 +92,10 @@ def _wav(data: _Bytes) -> Container:
         flaw = Flaw.NO_LENGTH if size < 2**32 and size % 2**31 >= 2**31 - 2**13 else Flaw.CUT
     else:
         flaw = Flaw.NO_LENGTH if _samples_follow(data, end, size, order) else None
+    understated = flaw is Flaw.NO_LENGTH and end <= data.size
     if order == "big":  # FFmpeg swaps the bytes of RIFX without a word.
-        return Container("libsndfile", flaw)
-    return Container("ffmpeg" if is_mp3 or flaw is Flaw.NO_LENGTH else "both", flaw)
+        return Container("libsndfile", flaw, wrong_size_at=offset - 4 if understated else None)
+    return Container("ffmpeg" if is_mp3 or understated else "both", flaw)
 
 
 def _samples_follow(data: _Bytes, end: int, size: int, order: Literal["big", "little"]) -> bool:
@@ -143,7 +145,8 @@ def _matroska(data: _Bytes) -> Container:
 
 
 def _mp4(data: _Bytes) -> Container:
-    offset, names = 0, []
+    offset = 0
+    names: list[bytes] = []
     while offset < data.size and len(names) < MAX_CHUNKS:
         names.append(data.at(offset + 4, 4))
         size = data.number(offset, 4)
@@ -161,6 +164,8 @@ def _mp3(data: _Bytes) -> Container:
     start = 0
     if data.at(0, 3) == b"ID3":
         start = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(data.at(6, 4))))
+    if data.at(start, 4) == b"RIFF":  # Taggers put ID3 in front of WAV too, and only libsndfile looks behind it.
+        return Container("both")
     # An encoder may put the count of frames, then that of bytes, in the first frame.
     counts = re.match(rb"\xff.{12,37}(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", data.at(start, 64), re.DOTALL)
     # Some count the tags in and some do not, so the whole file is set against it.

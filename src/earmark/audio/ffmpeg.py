@@ -1,5 +1,6 @@
 """Decode with FFmpeg's libraries, through PyAV."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain, groupby
@@ -20,6 +21,8 @@ OPTIONS = {
     "protocol_whitelist": "none",
 }
 TIMED_FORMATS = {"matroska", "mov", "mp3", "ogg", "wav"}  # Their time stamps can be trusted after a seek.
+MP3_TAGS = {b"ID3", b"TAG", b"APE", b"LYR", b"\0\0\0"}  # Tags and padding, which would count as damage
+GAP_SECONDS = 0.2  # A jump of the time stamps that means lost packets
 SEEK_SECONDS = 10  # A start before this is reached by decoding.
 RUN_IN_SECONDS = 1  # A decoder needs the packets before a point to get that point right.
 
@@ -59,6 +62,9 @@ class Track:
             if stream is not self._stream:
                 stream.discard = av.stream.Discard.all
         self._stream.codec_context.thread_count = 1
+        if self._stream.codec_context.name == "flac":  # Or a damaged frame becomes a burst of noise.
+            self._stream.codec_context.options = {"err_detect": "crccheck+explode"}
+        self._timed = media.format.name.partition(",")[0] in TIMED_FORMATS and not self._container.chained
         self._frames = self._decode()
         # Headers can be wrong about the rate and the channels, as in HE-AAC. The first frame is not.
         frame = next(self._frames, None)
@@ -85,9 +91,21 @@ class Track:
         for packet in packets:
             if packet.size:
                 header = bytes(packet)[:3]
+                if header in MP3_TAGS:
+                    continue
                 self.damaged |= packet.size < sizes.get(header, 0)
                 sizes[header] = min(packet.size, sizes.get(header, packet.size))
             yield packet
+
+    def _watch_gaps(self, frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+        """Ogg and Matroska drop what is damaged without an error."""
+        tick, due = float(self._stream.time_base or 0), math.inf
+        for frame in frames:
+            if frame.pts is not None:
+                time = frame.pts * tick
+                self.damaged |= time > due + GAP_SECONDS
+                due = time + frame.samples / frame.sample_rate
+            yield frame
 
     def _frames_before(self, seconds: float) -> tuple[float, Iterator[av.AudioFrame]]:
         """Frames that start no later than `seconds`, and the time of the first."""
@@ -95,8 +113,7 @@ class Track:
             self._rewind()
         self._unread = False
         origin, tick = self._head.pts, self._stream.time_base
-        timed = self._media.format.name.partition(",")[0] in TIMED_FORMATS and not self._container.chained
-        if seconds > SEEK_SECONDS and timed and origin is not None and tick:
+        if seconds > SEEK_SECONDS and self._timed and origin is not None and tick:
             damaged = self.damaged
             try:
                 self._media.seek(origin + int((seconds - RUN_IN_SECONDS) / tick), stream=self._stream)
@@ -114,6 +131,8 @@ class Track:
         """Yield float32 (frames, channels) at `rate`, from frame `first` on."""
         time, frames = self._frames_before(first / rate)
         skip = first - round(time * rate)
+        if self._timed:
+            frames = self._watch_gaps(frames)
         # Files that were joined, and broadcasts, change their rate or their channels on the way.
         for _, run in groupby(frames, lambda frame: (frame.sample_rate, frame.layout.name, frame.format.name)):
             for block in _convert(run, rate, channels):

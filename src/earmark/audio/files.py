@@ -68,7 +68,7 @@ def _copy(source: BinaryIO, name: str) -> BinaryIO:
                 f"{name}: cannot be read. Pass a path, an open binary file (io.BytesIO for bytes) or (samples, rate)."
             ) from error
         copy.flush()
-        return os.fdopen(os.dup(copy.fileno()), "rb", buffering=0)
+        return os.fdopen(os.dup(copy.fileno()), "r+b", buffering=0)
 
 
 class _Sndfile(soundfile.SoundFile):
@@ -82,6 +82,10 @@ class FileSound(Sound):
         self._file, self._name, self._stack = file, name, stack
         self._container = container = containers.inspect(file)
         self.flaw, self.frames, self.may_be_call = container.flaw, container.frames, container.may_be_call
+        if container.wrong_size_at:
+            self._file = stack.enter_context(_copy(file, name))
+            self._file.seek(container.wrong_size_at)
+            self._file.write(b"\xff" * 4)
         self._track: Track | None = None
         self._sndfile = self._open_sndfile() if container.decoders != "ffmpeg" else None
         self._unread = True
@@ -135,9 +139,13 @@ class FileSound(Sound):
         if sndfile is None or first >= sndfile.frames:
             return
         position = sndfile.seek(first) if first and soundfile.SoundFile.seekable(sndfile) else 0
+        dtype = "int16" if sndfile.subtype == "PCM_16" else "float32"  # NumPy converts faster than libsndfile.
         while position < sndfile.frames:
-            block = sndfile.read(min(BLOCK // self.channels, sndfile.frames - position), "float32", always_2d=True)
+            block = sndfile.read(min(BLOCK // self.channels, sndfile.frames - position), dtype, always_2d=True)
             if not len(block):
                 return
+            if dtype == "int16":
+                block = block.astype(np.float32)
+                block *= 2**-15
             yield block[max(0, first - position) :]
             position += len(block)

@@ -65,7 +65,8 @@ def describe(audio: Audio) -> str:
     if not isinstance(name, str | os.PathLike):
         return "<audio>"
     # A message is one line, and must print even if the name is not valid text.
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in os.fsdecode(name))
+    text = os.fsdecode(name)
+    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def read_blocks(audio: Audio, rate: int, part: Part = WHOLE) -> Iterator[np.ndarray]:
