@@ -166,7 +166,7 @@ def test_folders_supply_rooms_and_every_part_of_a_long_noise(tmp_path):
         ({"noise_snr": (15, 0)}, "lowest, highest"),
         ({"codecs": ("amr",)}, "Choose from gsm"),
         ({"speeds": ()}, "factors"),
-        ({"music_folder": "no such folder"}, "holds no recordings"),
+        ({"music_folder": "missing"}, "no such folder"),
     ],
 )
 def test_bad_settings_are_named(settings, message):

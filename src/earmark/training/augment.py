@@ -10,11 +10,12 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from scipy import fft
 
-from earmark.audio.reading import MEDIA_SUFFIXES, Part, read
+from earmark.audio.files import open_sound
+from earmark.audio.reading import Part, describe, read
 from earmark.errors import AudioError, EarmarkError
+from earmark.formats.inputs import find_clips
 from earmark.training import sounds
 from earmark.training.codecs import CODECS, TELEPHONE_CODECS, WIDEBAND_CODECS, resample, transcode
 
@@ -109,26 +110,26 @@ def _draw_synthetic(kind: str, rate: int, rng: np.random.Generator) -> np.ndarra
     return _synthesise(kind, int(rng.integers(SYNTHETIC_SOUNDS)), rate)
 
 
-def _recordings(folder: str, kind: str) -> list[Path]:
-    paths = Path(folder).expanduser().rglob("[!.]*")
-    found = sorted(path for path in paths if path.suffix.lower() in MEDIA_SUFFIXES and path.is_file())
-    if not found:
-        raise EarmarkError(f"{folder}: holds no recordings. Name a folder of {kind}, or none to have them synthesised.")
-    return found
+def find_recordings(folder: str | os.PathLike[str]) -> list[Path]:
+    if not (path := Path(folder).expanduser()).exists():
+        raise EarmarkError(f"{folder}: no such folder of recordings. Check the path.")
+    return [Path(str(clip.audio)) for clip in find_clips(path)]
 
 
 @lru_cache(maxsize=100_000)
 def _piece_count(path: Path) -> int:
-    try:
-        return max(1, int(soundfile.info(path).duration / PIECE_SECONDS))
-    except soundfile.SoundFileError:
-        return 1  # Other containers are heard from their start. If the file is bad, `read` says why.
+    with open_sound(path, describe(path)) as sound:
+        return max(1, (sound.frames or 0) // (sound.rate * PIECE_SECONDS))
 
 
 @lru_cache(maxsize=PIECES_KEPT)
 def _piece(path: Path, index: int, rate: int) -> np.ndarray:
-    samples = read(path, rate, Part(1, index * PIECE_SECONDS, (index + 1) * PIECE_SECONDS))
-    return samples if len(samples) else np.zeros(1, np.float32)
+    try:
+        return read(path, rate, Part(1, index * PIECE_SECONDS, (index + 1) * PIECE_SECONDS))
+    except AudioError:
+        if not index:
+            raise
+        return _piece(path, 0, rate)  # A file that is shorter than its header says must not end a long run.
 
 
 def _draw_piece(paths: Sequence[Path], rate: int, rng: np.random.Generator) -> np.ndarray:
@@ -210,7 +211,7 @@ class Augmenter:
     def _source(self, kind: str, folder: str | None) -> Source:
         if folder is None:
             return partial(_draw_synthetic, kind, self.rate)
-        return partial(_draw_room if kind == "rooms" else _draw_piece, _recordings(folder, kind), self.rate)
+        return partial(_draw_room if kind == "rooms" else _draw_piece, find_recordings(folder), self.rate)
 
     def __call__(self, samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return a changed copy of `samples`, at their power unless that would pass full scale."""
