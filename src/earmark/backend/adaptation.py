@@ -17,7 +17,7 @@ from earmark.backend.statistics import Labels, check_share, count_samples, diago
 from earmark.backend.transforms import Affine, Centre
 from earmark.errors import FitError
 
-Method = Literal["centre", "kaldi", "coral+", "supervised"]
+METHODS = ("centre", "kaldi", "coral+", "supervised")
 Alignment = Literal["centre", "coral", "fda"]
 AnyPlda = TypeVar("AnyPlda", bound=Plda | HeavyTailedPlda)
 
@@ -30,7 +30,7 @@ def default_strength(vectors: np.ndarray, speakers: Labels | None = None) -> flo
 def adapt_backend(
     backend: Backend,
     vectors: np.ndarray,
-    method: Method,
+    method: str,
     *,
     speakers: Labels | None = None,
     strength: float | None = None,
@@ -41,8 +41,11 @@ def adapt_backend(
 
     `within` and `between` replace a PLDA method's own weights for those two covariances.
     """
-    if method not in get_args(Method):
-        raise FitError(f"There is no adaptation named {method!r}. Choose from {', '.join(get_args(Method))}.")
+    if method not in METHODS:
+        raise FitError(
+            f"There is no adaptation named {method!r}. Choose from {', '.join(METHODS)}. "
+            "CORAL and FDA change the training vectors, so they are options of `earmark backend train`."
+        )
     if len(as_rows(vectors, backend.dim)) < 2:
         raise FitError(f"Adaptation needs two or more vectors, but got {len(vectors)}. Give more embeddings.")
     strength = default_strength(vectors, speakers) if strength is None else check_share(strength, "strength")
@@ -50,7 +53,7 @@ def adapt_backend(
         return recentre(backend, vectors, strength=strength)
     plda = backend.scorer
     if isinstance(plda, Cosine):
-        raise FitError(f"The method {method} adapts a PLDA, but this back end scores by cosine. Train a PLDA first.")
+        raise FitError(f"{method} adapts a PLDA, but this back end scores by cosine. Train a PLDA first.")
     x = backend.transform(vectors)
     given = {"within": within, "between": between}
     weights = {name: check_share(weight, f"weight {name}") for name, weight in given.items() if weight is not None}
@@ -58,7 +61,7 @@ def adapt_backend(
         adapt = adapt_unsupervised if method == "kaldi" else coral_plus
         return replace(backend, scorer=adapt(plda, x, strength=strength, **weights))
     if speakers is None:
-        raise FitError("Supervised adaptation needs the speaker of each vector. Give labels, or use kaldi or coral+.")
+        raise FitError("Supervised adaptation needs the speaker of each vector. Give labels, or use coral+.")
     if isinstance(plda, Plda):
         return replace(backend, scorer=interpolate(plda, Plda.fit(x, speakers), strength=strength, **weights))
     other = HeavyTailedPlda.fit(x, speakers, rank=plda.loading.shape[1], dof=plda.dof)
@@ -66,7 +69,7 @@ def adapt_backend(
 
 
 def recentre(backend: Backend, vectors: np.ndarray, *, strength: float = 1.0) -> Backend:
-    """Move the mean of raw in-domain vectors to where the training mean lies, just before any step that is not linear."""
+    """Move the mean of raw in-domain vectors to where the training mean lies, after the leading linear steps."""
     steps = backend.transforms
     cut = next((index for index, step in enumerate(steps) if not isinstance(step, Centre | Affine)), len(steps))
     mean = Backend(steps[:cut]).transform(as_rows(vectors).mean(axis=0, dtype=np.float64)[None])[0]

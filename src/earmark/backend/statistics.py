@@ -43,7 +43,8 @@ def moments(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if len(x) < 2 or (x == x[0]).all():
         raise FitError("A covariance needs at least two different vectors. Give more embeddings.")
     mean = x.mean(axis=0, dtype=np.float64)
-    return mean, sum(gram(x[span] - mean) for span in spans(len(x), 2048)) / np.float64(len(x))
+    scatter = sum((gram(x[span] - mean) for span in spans(len(x), 2048)), start=np.zeros((len(mean),) * 2))
+    return mean, scatter / len(x)
 
 
 def gram(x: np.ndarray) -> np.ndarray:
@@ -106,4 +107,5 @@ class SpeakerStatistics:
 
         More clips of the same few people share their voices and rooms, and say little about anyone else's.
         """
-        return shrink(between, len(self.counts) - 1, shrinkage), shrink(within, np.sum(self.counts > 1), shrinkage)
+        repeated = int(np.count_nonzero(self.counts > 1))
+        return shrink(between, len(self.counts) - 1, shrinkage), shrink(within, repeated, shrinkage)

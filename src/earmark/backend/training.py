@@ -27,7 +27,7 @@ class BackendSettings:
     iterations: int = 10
     rank: int | None = None  # Of the heavy-tailed speaker space.
     dof: float = 2.0  # Of the heavy tails.
-    pooling: Pooling = "exact"
+    pooling: Pooling = "mean"  # Clips of one person share more than a voice, which makes "exact" too sure of itself.
     alignment: Alignment = "fda"  # How the training vectors are made to look like in-domain ones, if any are given.
     strength: float | None = None  # Of that alignment. None chooses from the number of in-domain vectors.
 

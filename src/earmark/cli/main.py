@@ -1,5 +1,6 @@
 """The `earmark` command."""
 
+import os
 import sys
 import warnings
 from importlib import import_module
@@ -10,7 +11,15 @@ from earmark.errors import EarmarkError, EarmarkWarning
 
 # Each is a function or a Typer group, in the module of the same name.
 COMMANDS: list[str] = [
+    "verify",
+    "embed",
+    "score",
+    "model",
     "evaluate",
+    "backend",
+    "calibrate",
+    "fuse",
+    "train",
 ]
 
 app = typer.Typer(
@@ -41,4 +50,10 @@ def main() -> None:
         app()
     except EarmarkError as error:
         print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except Exception as error:  # Python would exit with 1, which `verify` uses for "different".
+        if os.environ.get("EARMARK_DEBUG"):
+            raise
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        print(f"error: unexpected {cause}. Set EARMARK_DEBUG=1 to see where, and please report it.", file=sys.stderr)
         sys.exit(2)

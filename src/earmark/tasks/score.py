@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from earmark.backend.arrays import spans
+from earmark.backend.calibration import Calibration
 from earmark.backend.cohort import TOP, Cohort
 from earmark.backend.quality import SPEECH_SECONDS
 from earmark.errors import FormatError, ModelError, warn
@@ -44,10 +45,7 @@ def score_trials(
     if model.calibration is None:
         return np.where(scored, raw[:, 0], 0.0), scored
     measures = TrialMeasures.of(model.calibration.terms, trials, sets, enrolments)
-    llrs = np.empty(len(trials))
-    for span in spans(len(trials), BLOCK):
-        llrs[span] = model.calibration.apply(raw[span], *measures[span])
-    return llrs, scored
+    return measures.calibrate(model.calibration, raw), scored
 
 
 def trial_thresholds(
@@ -78,7 +76,8 @@ def with_cohort(model: ModelData, cohort: Voiceprints, top: int | None = TOP) ->
     if model.calibration is not None:
         warn(f"{model.name}: was not calibrated with this cohort, so the scores are not LLRs. See `earmark calibrate`.")
     backend = replace(system.backend, cohort=Cohort(cohort.vectors, top))
-    return replace(model, systems=[replace(system, backend=backend)], calibration=None)
+    system = replace(system, backend=backend, extractor_id=system.extractor_id or cohort.extractor)
+    return replace(model, systems=[system], calibration=None)
 
 
 def only_system(model: ModelData) -> System:
@@ -154,26 +153,41 @@ class TrialMeasures:
     def of(
         cls, names: Sequence[str], trials: "Trials", sets: Sequence[Voiceprints], enrolments: Enrolments | None = None
     ) -> "TrialMeasures":
-        """Take each measure from the first set that has it. Over a model's clips, seconds add up and others average."""
-        enrol, test = {}, {}
-        for voiceprints in reversed(sets):
-            known = {SPEECH_SECONDS: voiceprints.speech_seconds, **voiceprints.quality}
-            if wanted := [name for name in names if name in known and not np.isnan(known[name]).all()]:
-                models, tests = (
-                    _Clips.of(trials.enrol_ids, voiceprints, enrolments),
-                    _Clips.of(trials.test_ids, voiceprints),
-                )
+        """Take each value from the first set that has it. Over a model's clips, seconds add up and others average."""
+        measures = cls(trials, {}, {})
+        for voiceprints in sets:
+            columns = {SPEECH_SECONDS: voiceprints.speech_seconds, **voiceprints.quality}
+            wanted = [name for name in names if name in columns and not np.isnan(columns[name]).all()]
+            if not wanted:
+                continue
+            models, tests = (
+                _Clips.of(trials.enrol_ids, voiceprints, enrolments),
+                _Clips.of(trials.test_ids, voiceprints),
+            )
+            for side, clips in (measures.enrol, models), (measures.test, tests):
                 for name in wanted:
-                    enrol[name], test[name] = (
-                        side.pool(known[name], name == SPEECH_SECONDS) for side in (models, tests)
-                    )
-        return cls(trials, enrol, test)
+                    values = clips.pool(columns[name], add=name == SPEECH_SECONDS)
+                    np.copyto(side.setdefault(name, values), values, where=np.isnan(side[name]))
+        return measures
 
     def __getitem__(self, rows: slice) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         return (
             {name: values[self.trials.enrol[rows]] for name, values in self.enrol.items()},
             {name: values[self.trials.test[rows]] for name, values in self.test.items()},
         )
+
+    def known(self, names: Sequence[str]) -> np.ndarray:
+        """Whether each trial has all these measures on both sides."""
+        known = np.full(len(self.trials), all(name in self.enrol for name in names))
+        for name in self.enrol.keys() & names:
+            known &= ~np.isnan(self.enrol[name])[self.trials.enrol] & ~np.isnan(self.test[name])[self.trials.test]
+        return known
+
+    def calibrate(self, calibration: Calibration, scores: np.ndarray) -> np.ndarray:
+        llrs = np.empty(len(scores))
+        for span in spans(len(scores), BLOCK):
+            llrs[span] = calibration.apply(scores[span], *self[span])
+        return llrs
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +211,7 @@ class _Clips:
         places = np.where(complete, np.cumsum(complete) - 1, -1).astype(np.int32)
         return cls(places, rows[complete[whose]], places[whose[complete[whose]]])
 
-    def pool(self, values: np.ndarray, add: bool) -> np.ndarray:
+    def pool(self, values: np.ndarray, *, add: bool) -> np.ndarray:
         sums = np.bincount(self.owners, values[self.rows])
         return np.append(sums if add else sums / np.bincount(self.owners), np.nan)[self.places]
 
