@@ -4,7 +4,7 @@ import pytest
 from earmark.audio import reading
 from earmark.audio.reading import Part, read
 from earmark.errors import AudioError
-from tests.audio.media import OTHER, RATE, SPEECH, ffmpeg, likeness, sndfile
+from tests.audio.media import OTHER, RATE, SPEECH, at_rate, ffmpeg, likeness, sndfile
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -45,6 +45,14 @@ def test_stereo_equals_the_mono_clip(second, opening, gain):
 @pytest.mark.parametrize("gain", [1, 0.05])
 def test_two_people_are_both_kept(gain):
     np.testing.assert_allclose(mixed(SPEECH, gain * OTHER), (SPEECH + gain * OTHER) / 2, atol=1e-7)
+
+
+@pytest.mark.parametrize("rate", [8000, 48000])
+def test_speech_in_loud_hiss_is_told_from_hiss(rate):
+    speech, other = at_rate(SPEECH, rate), at_rate(OTHER, rate)
+    noisy, noise = speech + hiss(len(speech), speech.std(), 1), hiss(len(speech), speech.std(), 2)
+    np.testing.assert_array_equal(read((np.stack([noise, noisy]), rate), rate), noisy)
+    np.testing.assert_allclose(read((np.stack([other, noisy]), rate), rate), (other + noisy) / 2, atol=1e-7)
 
 
 def test_opposite_phase_in_noise():

@@ -12,7 +12,6 @@ import soundfile
 from earmark.audio.reading import Part, read
 from earmark.errors import AudioError, EarmarkWarning
 from tests.audio.media import OTHER, RATE, SPEECH, WHOLE_WRITERS, WRITERS, ffmpeg, likeness, patched, sndfile
-from tests.conftest import ROOT
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -113,6 +112,15 @@ def test_a_flac_header_with_no_length_or_an_absurd_one(frames, saved):
         np.testing.assert_array_equal(read(path, RATE), SPEECH)
 
 
+@pytest.mark.parametrize(
+    ("kind", "offset", "value", "size"),
+    [("aiff", 4, 0, 4), ("au", 8, 2**32 - 1, 4), ("rf64", 28, 0, 8), ("w64", 16, 2**64 - 1, 8)],
+)
+def test_other_headers_without_the_length(kind, offset, value, size, saved):
+    with pytest.warns(EarmarkWarning, match="does not give its length"):
+        np.testing.assert_array_equal(read(saved(patched(content(kind), offset, value, size)), RATE), SPEECH)
+
+
 def test_a_sphere_header_without_the_length(saved):
     with pytest.warns(EarmarkWarning, match="does not give its length"):
         np.testing.assert_array_equal(
@@ -136,6 +144,8 @@ def id3(size):
     [
         ("mp3", id3(3_000_000), b"TAG" + bytes(125)),
         ("mp3 without a header", b"", b"TAG" + b"a title".ljust(125)),
+        ("mp3", b"ID3\3\0\0\0\0\0\x0eCOMM\0\0\0\4\0\0\0eng", b""),  # An empty comment
+        ("mp3", id3(50), b"APETAGEX" + bytes(2000)),
         ("mp3 without a header", b"", bytes(2000)),
         ("flac", id3(100), b""),
         ("flac", b"", b"TAG" + bytes(125)),
@@ -149,7 +159,8 @@ def id3(size):
     ids=lambda value: value if isinstance(value, str) else len(value),
 )
 def test_tags_and_padding_change_nothing(kind, before, after, saved, capfd):
-    np.testing.assert_array_equal(read(saved(before + content(kind) + after), RATE), read(saved(content(kind)), RATE))
+    tagged = read(saved(before + content(kind) + after), RATE)
+    np.testing.assert_allclose(tagged, read(saved(content(kind)), RATE), atol=1e-5)
     assert capfd.readouterr() == ("", "")
 
 
@@ -217,9 +228,10 @@ def test_a_name_that_looks_like_a_protocol_is_only_a_name(saved, tmp_path, monke
         read("concat:other.aac", RATE)
 
 
-def test_flac_to_features_imports_nothing_heavy():
+@pytest.mark.parametrize("kind", ["flac", "mp3 44.1 kHz"])
+def test_file_to_features_imports_nothing_heavy(kind, saved):
     script = (
         "import sys; from earmark.audio.reading import read; from earmark.frontend.features import *;"
         "features(read(sys.argv[1], 16000), FeatureSettings()); print({'av', 'scipy', 'torch'} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", script, ROOT / "examples/john-1.flac"]).strip() == b"set()"
+    assert subprocess.check_output([sys.executable, "-c", script, saved(content(kind))]).strip() == b"set()"

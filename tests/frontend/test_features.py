@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -153,6 +154,13 @@ def test_the_size_of_blocks_changes_nothing(monkeypatch):
     monkeypatch.setattr(cepstra, "PLP_BLOCK", 11)
     monkeypatch.setattr(trajectories, "BLOCK", 13)
     np.testing.assert_allclose(features(SPEECH, PRESETS["plp-16k"]), expected, atol=1e-4)
+
+
+def test_threads_do_not_share_buffers():
+    clips = [np.roll(SPEECH, 5000 * n) for n in range(32)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda samples: features(samples, CAMPPLUS), clips))
+    np.testing.assert_array_equal(results, [features(samples, CAMPPLUS) for samples in clips])
 
 
 def test_level_and_mean_normalisation():

@@ -17,6 +17,7 @@ class Container:
     flaw: Flaw | None = None
     frames: int | None = None
     wrong_size_at: int | None = None  # Where four bytes would make libsndfile stop early
+    mp3_start: int | None = None  # Where the frames of an MP3 begin
     chained: bool = False  # Several streams follow each other, each with its own clock
     may_be_call: bool = False
     advice: str = "Check that it plays, or convert it to WAV or FLAC."  # For a file that no decoder opens
@@ -39,8 +40,12 @@ class _Bytes:
     def number(self, offset: int, count: int, order: Literal["big", "little"] = "big") -> int:
         return int.from_bytes(self.at(offset, count), order)
 
-    def ends_before(self, offset: int) -> Flaw | None:
-        return Flaw.CUT if self.size < offset else None
+    def check(self, stated: int, start: int = 0) -> Flaw | None:
+        """The flaw of a file whose header says that `stated` bytes follow `start`."""
+        if stated and start + stated <= self.size:
+            return None
+        # A writer that cannot seek leaves zero, or nearly the largest signed or unsigned number.
+        return Flaw.NO_LENGTH if stated == 0 or stated % 2**31 >= 2**31 - 2**13 else Flaw.CUT
 
 
 def inspect(file: BinaryIO) -> Container:
@@ -59,17 +64,16 @@ def inspect(file: BinaryIO) -> Container:
         case b"\x1a\x45\xdf\xa3":
             return _matroska(data)
         case b"RIFF":  # AVI
-            return Container(flaw=data.ends_before(data.number(4, 4, "little")))
+            return Container(flaw=data.check(data.number(4, 4, "little")))
         case b"riff":  # Wave64
-            return Container("both", data.ends_before(data.number(16, 8, "little") - 8))
+            return Container("both", data.check(data.number(16, 8, "little"), -8))
         case b"FORM":  # AIFF
-            return Container("both", data.ends_before(data.number(4, 4)))
+            return Container("both", data.check(data.number(4, 4)))
         case b".snd":
-            size = data.number(8, 4)
-            return Container("both", Flaw.NO_LENGTH if size == 2**32 - 1 else data.ends_before(size))
+            return Container("both", data.check(data.number(8, 4), data.number(4, 4)))
         case b"caff":
             chunk = data.head.find(b"data")
-            return Container("both", data.ends_before(data.number(chunk + 4, 8)) if chunk > 0 else None)
+            return Container("both", data.check(data.number(chunk + 4, 8), chunk + 12) if chunk > 0 else None)
     return _mp4(data) if data.at(4, 4) == b"ftyp" else _mp3(data)
 
 
@@ -88,8 +92,8 @@ def _wav(data: _Bytes) -> Container:
     end = offset + size
     if name != b"data":
         flaw = None
-    elif end > data.size:  # A writer that cannot seek leaves a size near the largest signed or unsigned number.
-        flaw = Flaw.NO_LENGTH if size < 2**32 and size % 2**31 >= 2**31 - 2**13 else Flaw.CUT
+    elif end > data.size:
+        flaw = data.check(size, offset)
     else:
         flaw = Flaw.NO_LENGTH if _samples_follow(data, end, size, order) else None
     understated = flaw is Flaw.NO_LENGTH and end <= data.size
@@ -118,7 +122,7 @@ def _ogg(data: _Bytes) -> Container:
     whole = page[5] & 4 and len(page) >= 27 + page[26] + sum(lengths)  # Bit 4 marks the last page of a stream.
     chained = page[14:18] != data.at(14, 4)  # libsndfile would stop after the first stream.
     packet = 27 + data.number(26, 1)
-    # libsndfile decodes Opus at the rate that it was made from. At 48 kHz, FFmpeg is over twice as fast.
+    # libsndfile decodes Opus at the rate that it was made from. At 48 kHz, FFmpeg is about twice as fast.
     wide_opus = data.at(packet, 8) == b"OpusHead" and not 0 < data.number(packet + 12, 4, "little") <= 16000
     return Container("ffmpeg" if chained or wide_opus else "both", None if whole else Flaw.CUT, chained=chained)
 
@@ -141,7 +145,7 @@ def _matroska(data: _Bytes) -> Container:
     width = 9 - data.number(offset, 1).bit_length()
     size = data.number(offset, width) % 2 ** (7 * width)
     live = size == 2 ** (7 * width) - 1  # Browsers record like this.
-    return Container(flaw=None if live else data.ends_before(offset + width + size))
+    return Container(flaw=None if live else data.check(size, offset + width))
 
 
 def _mp4(data: _Bytes) -> Container:
@@ -156,17 +160,25 @@ def _mp4(data: _Bytes) -> Container:
             advice="It ends before its MP4 index. Copy it again, or repair it with a tool such as untrunc."
         )
     # Phones append their own data after the last box, so only a box of the recording counts.
-    return Container(flaw=data.ends_before(offset) if names[-1] in (b"mdat", b"moof", b"moov") else None)
+    return Container(flaw=data.check(offset) if names[-1] in (b"mdat", b"moof", b"moov") else None)
 
 
 def _mp3(data: _Bytes) -> Container:
-    """MP3, and all else that is left. libsndfile's MP3 decoder prints to the terminal and guesses lengths."""
+    """MP3, and all else that is left."""
     start = 0
     if data.at(0, 3) == b"ID3":
         start = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(data.at(6, 4))))
     if data.at(start, 4) == b"RIFF":  # Taggers put ID3 in front of WAV too, and only libsndfile looks behind it.
         return Container("both")
-    # An encoder may put the count of frames, then that of bytes, in the first frame.
-    counts = re.match(rb"\xff.{12,37}(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", data.at(start, 64), re.DOTALL)
-    # Some count the tags in and some do not, so the whole file is set against it.
-    return Container(flaw=data.ends_before(int.from_bytes(counts[1])) if counts else None)
+    # An encoder may put the count of frames, then that of bytes, then its name, in the first frame.
+    pattern = rb"\xff.{12,37}(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})(?:.{104}(LAME|Lav))?"
+    header = re.match(pattern, data.at(start, 192), re.DOTALL)
+    if not header:
+        return Container()
+    size = int.from_bytes(header[1])
+    end = data.size - 128 * (data.at(max(0, data.size - 128), 3) == b"TAG")
+    # libsndfile is faster and frees the GIL. But it guesses a missing length, and prints to the terminal about odd
+    # tags, wrong sizes and seeks. So it gets only regular files, without their tags, to read from the start.
+    if header[2] and start + size == end:
+        return Container("both", mp3_start=start)
+    return Container(flaw=data.check(size))  # Some encoders count the tags in, so they are not added.

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+SURVEY_RATE = 4000
 STEP_SECONDS = 0.05
 PEAK_STEPS = 5  # A peak must last this many steps in all, so that a click does not count.
 STEADY_DB = 6  # Hiss and hum swing less than this between their quiet and their loud steps.
-LIVELY_DB = 10  # Speech swings more.
+MARGIN_DB = 4  # A steady channel is dropped only if another swings this much more.
 SILENT_DB = 40  # This far under the loudest channel, there is only crosstalk.
 OPPOSED = -0.2  # The correlation below which a channel is turned over
 RELATED = 0.5  # The correlation, of either sign, above which two channels hold the same sound
@@ -15,7 +16,8 @@ class Survey:
     """Levels and correlations of the channels, gathered block by block."""
 
     def __init__(self, rate: int, channels: int) -> None:
-        self._step = round(STEP_SECONDS * rate)
+        self._stride = max(1, rate // SURVEY_RATE)
+        self._step = round(STEP_SECONDS * rate / self._stride)
         self._products = np.zeros((channels, channels))
         self._powers: list[np.ndarray] = []
 
@@ -24,9 +26,9 @@ class Survey:
         rows = np.array(block.T, order="C")
         rows -= rows.mean(axis=1, keepdims=True)
         self._products += np.vecdot(rows[:, None], rows[None])
-        # Differences leave out rumble and drift, whose level swings as that of speech does.
-        changes = np.diff(rows)
-        steps = changes[:, : changes.shape[1] // self._step * self._step].reshape(len(rows), -1, self._step)
+        # Sums leave out hiss and differences leave out rumble. What remains is the band where speech is strongest.
+        sums = _runs(rows, self._stride) @ np.ones(self._stride, np.float32)
+        steps = _runs(np.diff(sums), self._step)
         self._powers.append(np.vecdot(steps, steps))
 
     def weights(self) -> np.ndarray:
@@ -48,8 +50,13 @@ class Survey:
     def _live(self) -> np.ndarray:
         peaks, floors = np.array([_peak_and_floor(powers) for powers in np.hstack(self._powers)]).T
         swings = peaks - floors
-        live = swings >= STEADY_DB if swings.max() >= LIVELY_DB else np.ones(len(swings), bool)
+        live = swings >= min(STEADY_DB, swings.max() - MARGIN_DB)
         return live & (peaks > peaks[live].max() - SILENT_DB)
+
+
+def _runs(rows: np.ndarray, size: int) -> np.ndarray:
+    """Cut each row into whole runs of `size`."""
+    return rows[:, : rows.shape[1] // size * size].reshape(len(rows), -1, size)
 
 
 def _peak_and_floor(powers: np.ndarray) -> tuple[float, float]:

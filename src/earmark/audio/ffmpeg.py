@@ -144,10 +144,12 @@ class Track:
 def _convert(frames: Iterator[av.AudioFrame], rate: int, channels: int) -> Iterator[np.ndarray]:
     head = next(frames)
     layout = head.layout if head.layout.nb_channels == channels else f"{channels}c"
-    resampler = av.AudioResampler("flt", layout, rate)
+    # Most codecs give planes of floats, which pass through at no cost. PyAV cannot hand over eight planes or more.
+    planar = channels < 8
+    resampler = av.AudioResampler("fltp" if planar else "flt", layout, rate)
     for gathered in chain(_gather(chain([head], frames), BLOCK // channels), [None]):
         for frame in resampler.resample(gathered):
-            yield frame.to_ndarray().reshape(-1, channels)
+            yield frame.to_ndarray().T if planar else frame.to_ndarray().reshape(-1, channels)
 
 
 def _gather(frames: Iterator[av.AudioFrame], size: int) -> Iterator[av.AudioFrame | None]:

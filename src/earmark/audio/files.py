@@ -102,7 +102,7 @@ class FileSound(Sound):
             raise AudioError(f"{name}: is not audio in a known format, or is damaged. {container.advice}")
 
     def _open_sndfile(self) -> _Sndfile | None:
-        self._file.seek(0)
+        self._file.seek(self._container.mp3_start or 0)
         with suppress(soundfile.SoundFileError):
             # libsndfile closes the descriptor when it fails, so it gets one of its own.
             return self._stack.enter_context(_Sndfile(os.dup(self._file.fileno())))
@@ -116,7 +116,7 @@ class FileSound(Sound):
         return self._track
 
     def blocks(self, first: int) -> Iterator[np.ndarray]:
-        position, failed = first, self._sndfile is None
+        position, failed = first, self._sndfile is None or (first > 0 and self._container.mp3_start is not None)
         if not failed:
             try:
                 for block in self._sndfile_blocks(first):
