@@ -1,16 +1,16 @@
 """CSV and TSV lists of clips."""
 
 import math
-import os
+from dataclasses import replace
 from pathlib import Path
 
 from earmark.audio.reading import MEDIA_SUFFIXES, Part
 from earmark.errors import FormatError
 from earmark.formats.clip import Clip
 from earmark.formats.labels import CLIP_HEADING, PATH_HEADING, SPEAKER_HEADING, labels_in_path
-from earmark.formats.names import unescape
-from earmark.formats.table import Fit, Layout, ListKind, find_layout
-from earmark.formats.text import excerpt, number, read_lines
+from earmark.formats.names import plain_name, unescape
+from earmark.formats.table import DELIMITERS, Fit, Layout, ListKind, find_layout
+from earmark.formats.text import absolute, excerpt, exists, number, read_lines
 
 CHANNELS = {"a": 1, "b": 2, "left": 1, "right": 2}
 
@@ -27,8 +27,11 @@ def _channel(text: str) -> int | None:
     return int(value) if value >= 1 and value.is_integer() else CHANNELS.get(text.lower())
 
 
-def _is_media(text: str) -> bool:
-    return "." + text.rpartition(".")[2].lower() in MEDIA_SUFFIXES
+def _path_fit(text: str, folder: Path) -> Fit:
+    """`alice hello.wav` is a speaker and a path, unless a file has that name."""
+    if not any(delimiter in text for delimiter in DELIMITERS):
+        return Fit.SURELY if "." + text.rpartition(".")[2].lower() in MEDIA_SUFFIXES else Fit(bool(text))
+    return Fit.SURELY if exists(find_file(text, folder)) else Fit.MAYBE
 
 
 _UNIT = "(time)?(s|sec|secs|seconds)?"
@@ -47,7 +50,6 @@ CLIPS = ListKind(
     required=("path",),
     orders=("path", "path speaker", "speaker path"),
     checks={
-        "path": lambda text: Fit.SURELY if _is_media(text) else Fit(bool(text)),
         "channel": lambda text: Fit(not text or _channel(text) is not None),
         "start": lambda text: Fit(not text or _seconds(text) is not None),
         "end": lambda text: Fit(text in ("", "-1") or _seconds(text) is not None),
@@ -58,8 +60,10 @@ CLIPS = ListKind(
 def read_clip_list(path: Path, *, root: Path | None = None) -> list[Clip]:
     """Read a list whose paths start from `root`, or else from the list's own folder."""
     lines = list(read_lines(path))
-    layout = find_layout(path, lines, CLIPS)
     folder = root or path.parent
+    layout = find_layout(
+        path, lines, replace(CLIPS, checks={**CLIPS.checks, "path": lambda text: _path_fit(text, folder)})
+    )
     clips = [_clip(f"{path}, line {line}", layout, fields, folder) for line, fields in layout.rows(path, lines)]
     if "speaker" in layout.roles or "id" in layout.roles:
         return clips
@@ -76,18 +80,18 @@ def _clip(place: str, layout: Layout, fields: list[str], folder: Path) -> Clip:
     row = {role: unescape(text) for role, text in zip(layout.roles, fields, strict=True) if text}
     audio = find_file(row["path"], folder)
     part = _part(place, row)
-    inside = Path(os.path.abspath(audio))  # noqa: PTH100 (`resolve` would follow links out of the folder)
-    base = os.path.abspath(folder)  # noqa: PTH100
+    inside, base = absolute(audio), absolute(folder)
     name = (inside.relative_to(base) if inside.is_relative_to(base) else Path(row["path"])).as_posix()
     name += f"@{part.channel}" if part.channel else ""
     name += f"@{part.start:.10g}-{f'{part.end:.10g}' if part.end else ''}" if part.start or part.end else ""
-    return Clip(row.get("id", name), audio, part, row.get("speaker"), row.get("session"))
+    speaker, session = (plain_name(row.get(role, "")) or None for role in ("speaker", "session"))
+    return Clip(row.get("id", name), audio, part, speaker, session)
 
 
 def find_file(name: str, folder: Path) -> Path:
     """The file that a list in `folder` means by `name`. The list may have been made on Windows."""
     path = folder / name
-    return folder / name.replace("\\", "/") if "\\" in name and not path.exists() else path
+    return folder / name.replace("\\", "/") if "\\" in name and not exists(path) else path
 
 
 def _part(place: str, row: dict[str, str]) -> Part:

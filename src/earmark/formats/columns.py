@@ -66,6 +66,8 @@ def read_columns(path: PathLike, kind: ListKind) -> tuple[dict[str, Column], np.
         raise FormatError(f"{path}: has a header and nothing below it. It needs lines like {kind.example}.")
     table = pl.concat(frames, rechunk=False)
     columns = {role: _column(table[role]) for role in layout.roles if types[role] != pl.Float64}
+    if blank := [role for role in kind.required if role in columns and "" in columns[role].values]:
+        raise FormatError(f"{path}: a line has only spaces as its {blank[0]}. Write it like {kind.example}.")
     return columns, table["score"].to_numpy(writable=True) if types.get("score") == pl.Float64 else None
 
 
@@ -101,5 +103,8 @@ def _column(series: pl.Series) -> Column:
     codes = distinct.to_physical().to_numpy()
     places = np.zeros(codes.max() + 1, np.int32)
     places[codes] = np.arange(len(codes))
-    column = Column(distinct.cast(pl.String).to_list(), places[series.to_physical().to_numpy()])
+    texts = distinct.cast(pl.String)
+    column = Column(texts.to_list(), places[series.to_physical().to_numpy()])
+    if not texts.str.contains(r"[\s\\]").any():
+        return column
     return column.renamed([unescape(value.strip()) for value in column.values])

@@ -47,11 +47,11 @@ def write_embeddings(path: PathLike, voiceprints: Voiceprints) -> None:
     }
     with ExitStack() as stack:
         if path.suffix.lower() == ".npz":
-            np.savez(stack.enter_context(stack.enter_context(whole(path)).open("wb")), vectors=vectors, **fields)
+            np.savez(stack.enter_context(stack.enter_context(whole(path)).open("wb")), **fields, vectors=vectors)
             return
         ark = path if path.suffix.lower() == ".ark" else path.with_suffix(".ark")
         with stack.enter_context(whole(_side_file(ark))).open("wb") as file:
-            np.savez(file, checksums=_checksums(vectors), **fields)
+            np.savez(file, **fields, checksums=_checksums(vectors))
         write_archive(ark, zip(voiceprints.ids, vectors, strict=True), scp=ark.with_suffix(".scp"))
 
 
@@ -88,7 +88,8 @@ def _read_fields(path: Path) -> dict[str, np.ndarray]:
                     f"{path}: has format version {version.item()}, and this Earmark reads up to {VERSION}. Upgrade it."
                 )
             known = {"ids", "vectors"}
-            if "version" in archive:
+            # Someone else's file may use one of our names. With two it is ours, and must then be complete.
+            if len({"version", "extractor", "quality_names", "clip_hashes"} & set(archive)) > 1:
                 known |= {"extractor", "speech_seconds", "quality_names", "quality", "clip_hashes", "checksums"}
             return {name: np.asarray(archive[name]) for name in known & set(archive)}
         except FormatError:
@@ -107,7 +108,9 @@ def _need(
     """The field `name`, whose type must be one of NumPy's `kinds`. None in `shape` is any size."""
     array = fields.get(name)
     if array is None:
-        raise FormatError(f"{path}: has no '{name}'. Save it with np.savez(path, ids=ids, vectors=vectors).")
+        raise FormatError(
+            f"{path}: has no '{name}'. Copy it again, or save it as np.savez(path, ids=..., vectors=...)."
+        )
     fits = array.ndim == len(shape) and all(size in (None, got) for size, got in zip(shape, array.shape, strict=True))
     if not fits or array.dtype.kind not in kinds:
         raise FormatError(
@@ -125,7 +128,7 @@ def _record(path: Path, fields: Mapping[str, np.ndarray], vectors: np.ndarray) -
     count = len(vectors)
     with np.errstate(over="ignore"):  # A value too large for float32 becomes infinite, and is refused as that.
         bare = Voiceprints.from_vectors(_strings(_need(path, fields, "ids", "USiu", (count,))), vectors)
-    if "extractor" not in fields:
+    if fields.keys() <= {"ids", "vectors"}:
         return bare
     names = _strings(_need(path, fields, "quality_names", "U", (None,)))
     return replace(

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from earmark.audio.reading import MEDIA_SUFFIXES
+from earmark.audio.reading import MEDIA_SUFFIXES, WHOLE
 from earmark.errors import FormatError
 from earmark.formats.clip import Clip
 from earmark.formats.clip_list import read_clip_list
 from earmark.formats.kaldi_data import read_data_directory
 from earmark.formats.labels import labels_in_path
-from earmark.formats.text import PathLike, reading
+from earmark.formats.text import PathLike, absolute, reading
 
 __all__ = ["Clip", "find_clips"]
 
@@ -28,13 +28,13 @@ def find_clips(
     paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(path) for path in inputs]
     base = None if root is None else Path(root)
     found = [_expand(path, base, allow_commands) for path in paths]
-    loose = [_absolute(path).parent for path, clips in zip(paths, found, strict=True) if clips is None]
+    loose = [absolute(path).parent for path, clips in zip(paths, found, strict=True) if clips is None]
     shared = Path(os.path.commonpath(loose)) if loose else Path()
     by_id: dict[str, Clip] = {}
     for path, clips in zip(paths, found, strict=True):
         if clips is None:
             name = _relative(path, base or shared)
-            clips = [Clip(name, path, Clip.part, *labels_in_path(name if base else ""))]
+            clips = [Clip(name, path, WHOLE, *labels_in_path(name if base else ""))]
         if not clips:
             raise FormatError(
                 f"{path}: holds no recordings. Check the path, and that the files end in .wav, .mp3 or so."
@@ -55,7 +55,7 @@ def _expand(path: Path, root: Path | None, allow_commands: bool) -> list[Clip] |
         if path.is_dir():
             prefix = _relative(path, root) if root else "."
             return [
-                Clip(Path(prefix, name).as_posix(), path / name, Clip.part, *labels_in_path(name))
+                Clip(Path(prefix, name).as_posix(), path / name, WHOLE, *labels_in_path(name))
                 for name in _media_under(path, "", frozenset())
             ]
         return read_clip_list(path, root=root) if path.suffix.lower() in LIST_SUFFIXES else None
@@ -73,10 +73,6 @@ def _media_under(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Itera
                 yield from _media_under(folder / entry.name, f"{prefix}{entry.name}/", ancestors | {real})
             elif Path(entry.name).suffix.lower() in MEDIA_SUFFIXES:
                 yield prefix + entry.name
-
-
-def _absolute(path: Path) -> Path:
-    return Path(os.path.normpath(path.absolute()))  # Links stay as they are named.
 
 
 def _relative(path: Path, root: Path) -> str:

@@ -14,7 +14,7 @@ from earmark.errors import FormatError
 from earmark.formats.kaldi_objects import Bytes, Encoding, decode, encode, load, parsing
 from earmark.formats.kaldi_script import locate, read_script, search_folders
 from earmark.formats.names import escape, unescape
-from earmark.formats.text import PathLike, excerpt
+from earmark.formats.text import PathLike, excerpt, exists
 from earmark.output import whole
 
 _KEY = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\S+)[ \t]")
@@ -65,7 +65,7 @@ def read_pointers(path: PathLike) -> list[Pointer]:
     def find(name: str) -> Path:
         # An archive that has moved along with its scp file is found beside it.
         found, beside = locate(name, folders), Path(path).parent / Path(name).name
-        return beside if not found.exists() and beside.exists() else found
+        return beside if not exists(found) and exists(beside) else found
 
     pointers = []
     for line, key, value in read_script(path):

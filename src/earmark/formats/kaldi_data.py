@@ -1,5 +1,6 @@
 """Kaldi data directories: `wav.scp`, with `segments` and `utt2spk` if they are there."""
 
+import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -79,11 +80,9 @@ def _segment(place: str, value: str) -> tuple[str, Part]:
 def write_data_directory(folder: PathLike, clips: Sequence[Clip]) -> None:
     """Write `clips` as a data directory. A clip without a speaker is its own speaker, as Kaldi asks."""
     cut = any(clip.part != Part() for clip in clips)
-    recordings: dict[Path | Command, str] = {}
-    for clip in clips:
-        recordings.setdefault(clip.audio, clip.id)
-    sources = {key: audio for audio, key in recordings.items()} if cut else {clip.id: clip.audio for clip in clips}
-    lines = [f"{escape(key)} {_source(audio)}\n" for key, audio in sources.items()]
+    sources = {clip.id: _source(clip) for clip in clips}
+    recordings = {source: key for key, source in reversed(sources.items())}  # Each is named after its first clip.
+    lines = [f"{escape(key)} {source}\n" for key, source in sources.items() if not cut or recordings[source] == key]
     speakers = {clip.id: clip.speaker or clip.id for clip in clips}
     spk2utt: dict[str, list[str]] = {}
     for key in sorted(speakers, key=escape):
@@ -93,15 +92,19 @@ def write_data_directory(folder: PathLike, clips: Sequence[Clip]) -> None:
         write_map(draft / "spk2utt", spk2utt)
         (draft / "wav.scp").write_bytes("".join(sorted(lines)).encode(errors="surrogateescape"))
         if cut:
-            write_map(draft / "segments", {clip.id: [recordings[clip.audio], *_span(clip.part)] for clip in clips})
+            write_map(
+                draft / "segments", {clip.id: [recordings[sources[clip.id]], *_span(clip.part)] for clip in clips}
+            )
         if sessions := {clip.id: clip.session for clip in clips if clip.session}:
             write_map(draft / "utt2session", sessions)
 
 
-def _source(audio: Path | Command) -> str:
-    if isinstance(audio, Command):
-        return str(audio)
-    path = str(audio.absolute())
+def _source(clip: Clip) -> str:
+    if isinstance(clip.audio, Command):
+        return str(clip.audio)
+    if not isinstance(clip.audio, str | os.PathLike):
+        raise FormatError(f"{clip.id}: is not in a file, so wav.scp cannot name it. Save it first.")
+    path = str(Path(clip.audio).absolute())
     if re.search(r"[\r\n]|[|\s]\Z", path):  # Kaldi would take such a name for a command, or for more lines.
         raise FormatError(f"{excerpt(path)}: this name cannot stand in wav.scp. Rename the file.")
     return path

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from earmark.errors import FormatError
 from earmark.formats.names import unescape
-from earmark.formats.text import PathLike, excerpt, read_lines
+from earmark.formats.text import PathLike, excerpt, exists, read_lines
 
 
 def read_script(path: PathLike) -> Iterator[tuple[int, str, str]]:
@@ -25,7 +25,7 @@ def read_script(path: PathLike) -> Iterator[tuple[int, str, str]]:
 def locate(name: str, folders: Iterable[Path]) -> Path:
     """The file that `name` means: the first that exists under `folders`, or else under the first of them."""
     paths = [folder / name for folder in folders]
-    return next((path for path in paths if path.exists()), paths[0])
+    return next((path for path in paths if exists(path)), paths[0])
 
 
 def search_folders(script: Path) -> list[Path]:

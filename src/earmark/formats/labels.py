@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 
 from earmark.errors import FormatError
-from earmark.formats.names import escape, unescape
+from earmark.formats.names import escape, plain_name, unescape
 from earmark.formats.table import ListKind, read_table
 from earmark.formats.text import PathLike
 from earmark.output import whole
@@ -34,7 +34,7 @@ def read_speakers(path: PathLike) -> dict[str, str]:
     columns = layout.roles.index("clip"), layout.roles.index("speaker")
     speakers: dict[str, str] = {}
     for number, fields in rows:
-        clip, speaker = (unescape(fields[column]) for column in columns)
+        clip, speaker = unescape(fields[columns[0]]), plain_name(unescape(fields[columns[1]]))
         if speakers.setdefault(clip, speaker) != speaker:
             raise FormatError(f"{path}, line {number}: gives {clip} to {speaker} after {speakers[clip]}. Keep one.")
     return speakers

@@ -7,6 +7,7 @@ import numpy as np
 
 from earmark.errors import FormatError, warn
 from earmark.formats.columns import read_columns
+from earmark.formats.names import find_names
 from earmark.formats.table import Fit, ListKind
 from earmark.formats.text import PathLike, number
 from earmark.formats.trials import LABEL_HEADING, PAIR_CHECKS, PAIR_HEADINGS, Trials, write_lines
@@ -114,8 +115,9 @@ def trial_codes(trials: Trials, reference: Trials, sided: bool) -> np.ndarray:
     """One integer for each trial, from the places of its ids in `reference`. It is -1 if an id is not there."""
 
     def places(ids: list[str], known: list[str]) -> np.ndarray:
-        place = {name: i for i, name in enumerate(known)}
-        return np.array([place.get(name, -1) for name in ids], np.int32)
+        if ids is known:
+            return np.arange(len(ids), dtype=np.int32)
+        return np.array(find_names(ids, {name: i for i, name in enumerate(known)}), np.int32)
 
     enrol = places(trials.enrol_ids, reference.enrol_ids)[trials.enrol]
     test = places(trials.test_ids, reference.test_ids)[trials.test]

@@ -11,6 +11,7 @@ from earmark.formats.text import Line, PathLike, excerpt, read_lines, split_fiel
 DELIMITERS = ("\t", ";", ",", "|", " ")  # The first wins when two fit equally well.
 HEAD_LINES = 40  # How far down a header may stand.
 SAMPLE_LINES = 200
+SAMPLE_WIDTH = 10_000
 
 
 class Fit(IntEnum):
@@ -18,7 +19,7 @@ class Fit(IntEnum):
 
     NO = 0
     MAYBE = 1
-    SURELY = 2
+    SURELY = 3
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,15 @@ class Layout:
             if number < self.first_line or line == self.header or line.lstrip().startswith("# "):
                 continue
             fields = self.fields(line)
-            if not (fault := self.fault(fields)):
+            if (
+                self.delimiter != " "
+                and line.count('"') % 2
+                and re.search(f'(^|[{self.delimiter}])"[^"]*$', line.replace('""', ""))
+            ):
+                fault = "opens a quote and does not close it. Close it, and take line breaks out of the cell"
+            else:
+                fault = self.fault(fields)
+            if not fault:
                 yield number, fields
             elif not line.lstrip().startswith("#"):
                 raise FormatError(f"{path}, line {number}: {excerpt(line)} {fault}.")
@@ -90,51 +99,59 @@ def find_layout(path: PathLike, lines: Sequence[Line], kind: ListKind) -> Layout
     """Choose the layout that fits `lines`, which come from the start of the file."""
     rest = lines[HEAD_LINES:]
     sample = [*lines[:HEAD_LINES], *rest[:: 1 + len(rest) // SAMPLE_LINES]]
+    sample = [(number, line[:SAMPLE_WIDTH]) for number, line in sample]
     if not sample:
         raise FormatError(f"{path}: is empty. It needs lines like {kind.example}.")
     return _by_header(sample, kind) or _by_content(path, sample, kind)
 
 
 def _role(heading: str, kind: ListKind) -> str:
-    plain = re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", heading[:200].lower())
+    plain = re.sub(r"\(.*?\)|\[.*?\]|[\s_#:'-]", "", heading[:200].lower())  # Units in brackets go too.
     known = (role for role, pattern in kind.headings.items() if re.fullmatch(pattern, plain))
-    return next(known, re.sub(r"\W+", "_", heading.lower()))
+    return next(known, heading.lower())
 
 
-def _names(layout: Layout, sample: Sequence[Line]) -> set[str]:
-    """The ids in the rows of `sample`. A line that holds one of them is neither a header nor a title."""
+def _shapes(fields: Iterable[str]) -> set[str]:
+    """`utt1 utt2` is a header above file names, but a row above `utt3 utt4`. So numbers are blurred."""
+    return {re.sub(r"\d+", "0", text) for text in fields if not text.isdigit()}
+
+
+def _id_shapes(layout: Layout, sample: Sequence[Line]) -> set[str]:
+    """The shapes of the ids in `sample`. A line that holds one of them is neither a header nor a title."""
     rows = [layout.fields(line) for _, line in sample if line != layout.header]
-    return {
-        text
-        for row in rows
-        for role, text in zip(layout.roles, row, strict=False)
-        if role in layout.kind.required and layout.kind.checks.get(role, lambda _: Fit.SURELY)(text) == Fit.SURELY
-    }
+    wanted = set(layout.kind.required) - {"score"}
+    return _shapes(text for row in rows for role, text in zip(layout.roles, row, strict=False) if role in wanted)
 
 
 def _by_header(sample: Sequence[Line], kind: ListKind) -> Layout | None:
-    best, most = None, -1
+    best, most = None, 0.0
     for place, (number, line) in enumerate(sample[:HEAD_LINES]):
         below = sample[place + 1 :]
         for delimiter in reversed(DELIMITERS):
-            headings = split_fields(line.lstrip("# "), delimiter)
+            headings = [heading.lower() for heading in split_fields(line.lstrip("# "), delimiter)]
             roles = [_role(heading, kind) for heading in headings]
-            if not set(kind.required) <= set(roles):
+            if not set(kind.required) <= set(roles) or (not below and re.search(r"\d", line)):
                 continue
             # Of two columns that claim a role, the one whose heading is the role's own name has it, or else the first.
-            plain = [heading.lower() for heading in headings]
-            owner = {role: (plain if role in plain else roles).index(role) for role in roles}
-            roles = [role if owner[role] == i else f"{plain[i]}_{i + 1}" for i, role in enumerate(roles)]
+            owner = {role: (headings if role in headings else roles).index(role) for role in roles}
+            roles = [role if owner[role] == i else f"{headings[i]}_{i + 1}" for i, role in enumerate(roles)]
             layout = Layout(kind, delimiter, tuple(roles), number + 1, line)
             above = [fields for _, text in sample[:place] if not layout.fault(fields := layout.fields(text))]
-            names = _names(layout, below)
-            if names & set(headings) or any(names & set(fields) for fields in above):
+            shapes, rows = _id_shapes(layout, below), [layout.fields(text) for _, text in below]
+            if any(shapes & _shapes(fields) for fields in [layout.fields(line), *above]):
+                continue
+            if any(_is_value(role, kind) for role in roles if role not in kind.headings):
                 continue
             # A header with a name for every column stands even if the cells below are wrong: the error is then exact.
-            fitting = sum(len(layout.fields(text)) == len(roles) for _, text in below)
-            if (2 * fitting >= len(below)) and fitting >= most:
-                best, most = layout, fitting
+            named = 2 * sum(len(row) == len(roles) or kind.ragged for row in rows) >= len(rows)
+            if named and (evidence := sum(map(layout.evidence, rows)) / max(1, len(rows))) >= most:
+                best, most = layout, evidence
     return best
+
+
+def _is_value(text: str, kind: ListKind) -> bool:
+    """Whether `text` is surely a label, a score or a path."""
+    return any(check(text) == Fit.SURELY for check in kind.checks.values())
 
 
 def _by_content(path: PathLike, sample: Sequence[Line], kind: ListKind) -> Layout:
@@ -157,19 +174,13 @@ def _by_content(path: PathLike, sample: Sequence[Line], kind: ListKind) -> Layou
             f"{path}, line {body[first][0]}: the columns may be '{' '.join(layout.roles)}' or "
             f"'{' '.join(rival.roles)}'. Add a header line that names them."
         )
-    names = _names(layout, body[first:])
+    shapes = _id_shapes(layout, body[first:])
     for (number, line), fields in zip(body[:first], split[layout.delimiter], strict=False):
-        known = bool(names & set(fields))
-        if line.lstrip().startswith("#") or (
-            not known and any(_role(text, kind) in kind.headings for text in fields[:-1])
-        ):
+        if line.lstrip().startswith("#"):
             continue
-        if known or first > HEAD_LINES or _ends_like_a_row(layout, fields):
+        values = len(fields) >= len(layout.roles) and (_is_value(fields[0], kind) or _is_value(fields[-1], kind))
+        if values or shapes & _shapes(fields) or first > HEAD_LINES:
             return Layout(kind, layout.delimiter, layout.roles, number)  # A damaged row, which `rows` will report.
-        warn(f"{path}, line {number}: took {excerpt(line)} for a title.")
+        if len(fields) != len(layout.roles) or not any(_role(text, kind) in kind.headings for text in fields):
+            warn(f"{path}, line {number}: took {excerpt(line)} for a title.")
     return Layout(kind, layout.delimiter, layout.roles, body[first][0])
-
-
-def _ends_like_a_row(layout: Layout, fields: Sequence[str]) -> bool:
-    checks = [(layout.kind.checks.get(layout.roles[end]), fields[end]) for end in (0, -1) if fields]
-    return any(check and check(text) == Fit.SURELY for check, text in checks)

@@ -12,7 +12,7 @@ from earmark.errors import FormatError
 PathLike = str | os.PathLike[str]
 Line = tuple[int, str]  # Its number, from 1, and its text.
 
-LONGEST_LINE = 1 << 26  # A speaker with a million clips still fits on one line of spk2utt.
+LONGEST_LINE = 1 << 24  # A speaker with 200,000 clips still fits on one line of spk2utt.
 _BLOCK = 1 << 23
 _QUOTED_OR_WORD = re.compile(
     r"""(?:"((?:[^"]|"")*)"|'([^']*)'|\u201c([^\u201c\u201d]*)\u201d)(?![^ \t])|([^ \t]+)""",
@@ -30,6 +30,14 @@ def reading(path: PathLike) -> Iterator[None]:
         raise FormatError(
             f"{path}: is not UTF-8 text. Check that it is the right file, and save it as UTF-8."
         ) from error
+
+
+def exists(path: Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110 (`Path.exists` raises for a name that is too long)
+
+
+def absolute(path: Path) -> Path:
+    return Path(os.path.normpath(path.absolute()))  # Unlike `resolve`, this leaves links as they are named.
 
 
 def read_blocks(path: PathLike) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Who speaks in each trial. Keys do not say, and confidence intervals need to know."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -54,12 +53,15 @@ def find_speakers(trials: Trials, known: Mapping[str, str] | None = None) -> Spe
 def _name_parts() -> Iterator[Callable[[str], str]]:
     """The places where ids keep a speaker: a folder, or a piece of a name such as `id10270-x6uYqmx31kE-00001`."""
 
-    def part(place: int, separators: str) -> Callable[[str], str]:
-        split = re.compile(separators).split
-        return lambda name: (split(name)[place:][:1] or [name])[0]
+    def part(place: int, dashes: bool) -> Callable[[str], str]:
+        def speaker_of(name: str) -> str:
+            parts = (name.replace("-", "/").replace("_", "/") if dashes else name).replace("\\", "/").split("/")
+            return parts[place] if -len(parts) <= place < len(parts) else name
 
-    yield from (part(place, r"[/\\]") for place in (-3, -2, 0, 1, -4))
-    yield from (part(place, r"[-_/\\]") for place in (0, 1, 2, 3, -2, -3))
+        return speaker_of
+
+    yield from (part(place, dashes=False) for place in (-3, -2, 0, 1, -4))
+    yield from (part(place, dashes=True) for place in (0, 1, 2, 3, -2, -3))
 
 
 def _numbered(enrol: list[str], test: list[str], source: str) -> Speakers:

@@ -29,11 +29,13 @@ def _label_fit(text: str) -> Fit:
 
 _THING = "(utt|utterance|seg|segment|file|filename|path|wav|audio|clip|recording|id|speaker|spk|model|name)"
 PAIR_HEADINGS = {
-    "enrol": rf"(enroll?(ment)?|model|ref|reference|first|left){_THING}*|{_THING}+[1a]|enroll?(ment)?1",
+    "enrol": rf"(enroll?(ment)?|model|ref|reference|first|left){_THING}*|{_THING}+[1a]",
     "test": rf"(test|segment|probe|query|verification|com|second|right){_THING}*|{_THING}+[2b]",
     "side": "side",
 }
-LABEL_HEADING = r"label|(is)?target(type)?|key|(is)?same(speaker)?|(ground)?truth|class|answer|match"
+LABEL_HEADING = (
+    r"label|(is)?target(type)?|key|(is)?same(speaker|person)?|(ground)?truth|gt|trialtype|class|answer|match"
+)
 PAIR_CHECKS = {"label": _label_fit, "side": lambda text: Fit(text.lower() in ("a", "b"))}
 TRIALS = ListKind(
     example="'enrol test target' or '1 enrol test'",

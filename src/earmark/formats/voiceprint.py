@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from earmark.errors import FormatError, ModelError
+from earmark.formats.names import find_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,11 +106,12 @@ class Voiceprints:
 
     def rows(self, ids: Sequence[str]) -> np.ndarray:
         """The row of each id. An unknown id is an error."""
-        if absent := [name for name in ids if name not in self._rows]:
+        rows = np.array(find_names(ids, self._rows), dtype=np.intp)
+        if absent := [ids[i] for i in np.flatnonzero(rows < 0)]:
             others = f" and {len(absent) - 1:,} more" if absent[1:] else ""
             hint = f", or spell the ids as the embeddings do ({self.ids[0]})" if self.ids else ""
             raise FormatError(f"There is no embedding for {absent[0]}{others}. Embed what is missing{hint}.")
-        return np.array([self._rows[name] for name in ids], dtype=np.intp)
+        return rows
 
     def take(self, rows: Sequence[int] | np.ndarray | slice) -> Self:
         """The voiceprints at `rows`: indices, a mask or a slice."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from earmark.errors import FitError
 from earmark.metrics.costs import DEFAULT_PRIOR, bayes_threshold
-from earmark.metrics.detection import Curve, Priors, checked, dcf, log_losses, measure
+from earmark.metrics.detection import Curve, Priors, checked, dcf, each_prior, log_losses, measure
 
 DRAWS = 1000
 CONFIDENCE = 0.95
@@ -70,7 +70,7 @@ def resample(
     """
     scores, labels = checked(scores, labels)
     enrol, test, speakers = _numbered(np.asarray(enrol_speakers), np.asarray(test_speakers), len(scores))
-    priors = np.atleast_1d(prior)
+    priors = each_prior(prior)
     bayes = np.nextafter([bayes_threshold(each) for each in priors], np.inf)  # Only a score above it is accepted.
     starts = np.union1d(_thresholds(curve or Curve.of(scores, labels, weights)), bayes)
 

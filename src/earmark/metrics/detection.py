@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from earmark.errors import FitError
-from earmark.metrics.costs import DEFAULT_PRIOR, bayes_threshold
+from earmark.metrics.costs import DEFAULT_PRIOR, Cost, bayes_threshold
 
 Priors = float | Sequence[float]
 
@@ -50,7 +50,7 @@ class Curve:
         return 100 * float(np.interp(0, self.misses - self.false_accepts, self.misses))
 
     def min_dcf(self, prior: Priors = DEFAULT_PRIOR) -> float:
-        return float(np.mean([dcf(self.misses, self.false_accepts, each).min() for each in np.atleast_1d(prior)]))
+        return float(np.mean([dcf(self.misses, self.false_accepts, each).min() for each in each_prior(prior)]))
 
     def hull(self) -> Self:
         """The convex hull: steps are pooled until the ratio of targets to non-targets only rises."""
@@ -98,6 +98,10 @@ def checked(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndar
     return scores, labels
 
 
+def each_prior(prior: Priors) -> tuple[float, ...]:
+    return Cost(tuple(np.atleast_1d(prior).tolist())).priors
+
+
 def dcf(misses: np.ndarray, false_accepts: np.ndarray, prior: float) -> np.ndarray:
     """The detection cost, scaled so that the better of always and never accepting costs 1."""
     return (prior * misses + (1 - prior) * false_accepts) / min(prior, 1 - prior)
@@ -134,7 +138,7 @@ def act_dcf(
 ) -> float:
     """The detection cost of accepting above the Bayes threshold."""
     llrs, labels = checked(llrs, labels)
-    priors = np.atleast_1d(prior)
+    priors = each_prior(prior)
     errors = [class_means((llrs > bayes_threshold(each)) != labels, labels, weights) for each in priors]
     return float(np.mean([dcf(rates[0], rates[1], each) for rates, each in zip(errors, priors, strict=True)]))
 

@@ -24,7 +24,6 @@ def write_report(path: PathLike, evaluation: Evaluation) -> None:
     """Write the table, DET curves, calibration plot and score distributions. The page loads and runs nothing."""
     names = short_names(evaluation.systems)
     tags = [_tag(place, name) for place, name in enumerate(names)]
-    title = escape(Path(evaluation.key).name)
     legend = f'<p class="legend">{"".join(tags)}</p>'
     remarks = "".join(
         f"<li>{tag} {escape(' '.join(lines))}</li>"
@@ -32,38 +31,45 @@ def write_report(path: PathLike, evaluation: Evaluation) -> None:
         if (lines := notes(system))
     )
     distributions = "".join(
-        f"<figure><h3>{tag}</h3>{_plot(plots.distribution_plot(evaluation, system), f'Scores of {name}')}</figure>"
+        f"<figure><h3>{tag}</h3>{plot(plots.distribution_plot(evaluation, system), f'Scores of {name}')}</figure>"
         for name, tag, system in zip(names, tags, evaluation.systems, strict=True)
     )
+    bold = " The lowest of each column is bold." if names[1:] else ""
     meanings = "".join(f"<dt>{TITLES[measure]}</dt><dd>{text}</dd>" for measure, text in MEANINGS.items())
-    page = f"""<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{title}: Earmark evaluation</title>
-<style>{files("earmark.report").joinpath("page.css").read_text()}</style>
-</head>
-<body>
-<header><p class="brand">Earmark evaluation</p><h1>{title}</h1><p>{escape(evaluation.describe())}</p></header>
-<main>
-<section><h2>Error rates</h2><p>Lower is better.{" The lowest of each column is bold." if names[1:] else ""}</p>
+    body = f"""<section><h2>Error rates</h2><p>Lower is better.{bold}</p>
 {_results(evaluation, tags)}<ul class="notes">{remarks}</ul></section>
 {_differences(evaluation, tags, names[0])}
 <div class="pair">
 <section><h2>Detection error trade-off</h2>
 <p>Each point is a threshold. A dot marks minDCF, and a curve meets the dotted line at its EER.</p>
-{_plot(plots.det_plot(evaluation), "DET curves")}{legend}</section>
+{plot(plots.det_plot(evaluation), "DET curves")}{legend}</section>
 <section><h2>Calibration</h2>
 <p>actDCF (thin) and minDCF (pale) at every prior. The gap between them is lost to calibration.</p>
-{_plot(plots.calibration_plot(evaluation), "Actual and minimum cost by prior")}{legend}</section>
+{plot(plots.calibration_plot(evaluation), "Actual and minimum cost by prior")}{legend}</section>
 </div>
 <section><h2>Score distributions</h2>
 <p><b style="color:{plots.TARGET_COLOUR}">Targets</b> and <b style="color:{plots.NONTARGET_COLOUR}">non-targets</b>,
 scaled to equal areas. A dotted line marks the threshold of actDCF.</p>
 <div class="many">{distributions}</div></section>
 <section><h2>The measures</h2><dl>{meanings}</dl></section>
-</main>
+"""
+    write_page(path, "Earmark evaluation", Path(evaluation.key).name, evaluation.describe(), body)
+
+
+def write_page(path: PathLike, brand: str, title: str, subtitle: str, body: str) -> None:
+    """Write a page around `body`, which is HTML. The other texts are plain."""
+    page = f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{escape(title)}: {escape(brand)}</title>
+<style>{files("earmark.report").joinpath("page.css").read_text()}</style>
+</head>
+<body>
+<header><p class="brand">{escape(brand)}</p><h1>{escape(title)}</h1><p>{escape(subtitle)}</p></header>
+<main>
+{body}</main>
 </body>
 </html>
 """
@@ -79,7 +85,7 @@ def _tag(place: int, name: str) -> str:
     return f'<span class="tag"><svg width="22" height="10" aria-hidden="true">{line}</svg>{escape(name)}</span>'
 
 
-def _plot(svg: str, description: str) -> str:
+def plot(svg: str, description: str) -> str:
     return f'<div class="plot" role="img" aria-label="{escape(description)}">{svg}</div>'
 
 

@@ -26,7 +26,7 @@ def line_style(place: int) -> tuple[str, tuple[float, ...]]:
     return _COLOURS[place % len(_COLOURS)], _DASHES[place % len(_DASHES)]
 
 
-def _axes(width: float, height: float, x: str, y: str) -> Axes:
+def new_axes(width: float, height: float, x: str, y: str) -> Axes:
     axes = Figure(figsize=(width, height), layout="constrained").subplots()
     axes.set(xlabel=x, ylabel=y, axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
@@ -36,7 +36,7 @@ def _axes(width: float, height: float, x: str, y: str) -> Axes:
     return axes
 
 
-def _svg(axes: Axes) -> str:
+def svg(axes: Axes) -> str:
     text = io.StringIO()
     assert isinstance(axes.figure, Figure)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "earmark"}):
@@ -46,7 +46,7 @@ def _svg(axes: Axes) -> str:
 
 def det_plot(evaluation: Evaluation) -> str:
     """Misses against false accepts, on axes that make Gaussian scores a straight line."""
-    axes = _axes(5.2, 4.8, "Impostors accepted (%)", "Targets missed (%)")
+    axes = new_axes(5.2, 4.8, "Impostors accepted (%)", "Targets missed (%)")
     eers = [system.measures["eer"] for system in evaluation.systems]
     top = _PERCENTS[min(np.searchsorted(_PERCENTS, max(40, 2.5 * max(eers))), len(_PERCENTS) - 1)]
     floors = []
@@ -80,12 +80,12 @@ def det_plot(evaluation: Evaluation) -> str:
                 clip_on=y[best] > ceiling or x[best] > ceiling,
             )
     axes.set(xlim=(floors[0], ceiling), ylim=(floors[1], ceiling))
-    return _svg(axes)
+    return svg(axes)
 
 
 def calibration_plot(evaluation: Evaluation) -> str:
     """The actual and the minimum cost at every prior. The gap between them is what calibration would gain."""
-    axes = _axes(5.2, 4.8, "Target prior", "Detection cost")
+    axes = new_axes(5.2, 4.8, "Target prior", "Detection cost")
     limit = max(7.0, *(abs(bayes_threshold(prior)) + 1 for prior in evaluation.cost.priors))
     thresholds = np.linspace(-limit, limit, 281)
     priors = expit(-thresholds)
@@ -103,11 +103,11 @@ def calibration_plot(evaluation: Evaluation) -> str:
     ticks = (0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999)
     axes.set_xticks([-bayes_threshold(tick) for tick in ticks], [f"{tick:g}" for tick in ticks])
     axes.set(xlim=(-limit, limit), ylim=(0, 1.2))
-    return _svg(axes)
+    return svg(axes)
 
 
 def distribution_plot(evaluation: Evaluation, system: System) -> str:
-    axes = _axes(3.6, 2.3, "Score", "")
+    axes = new_axes(3.6, 2.3, "Score", "")
     classes = [system.scores[evaluation.labels == kind] for kind in (True, False)]
     ends = np.clip([np.quantile(scores, [0.001, 0.999], method="nearest") for scores in classes], -1e12, 1e12)
     margin = 0.05 * np.ptp(ends) or 0.5 + 1e-6 * abs(ends.min())
@@ -120,7 +120,7 @@ def distribution_plot(evaluation: Evaluation, system: System) -> str:
         axes.axvline(bayes_threshold(prior), color="#222222", linewidth=1, linestyle=":")
     axes.set(xlim=edges[[0, -1]], yticks=[])
     axes.spines["left"].set_visible(False)
-    return _svg(axes)
+    return svg(axes)
 
 
 def _histograms(evaluation: Evaluation, system: System, edges: np.ndarray) -> list[np.ndarray]:

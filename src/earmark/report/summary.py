@@ -1,6 +1,5 @@
 """An evaluation in words and figures, for the terminal and for the page."""
 
-import os
 from collections.abc import Sequence
 
 from earmark.metrics.bootstrap import Estimate
@@ -23,10 +22,10 @@ def verdict(difference: Estimate) -> str:
 
 def short_names(systems: Sequence[System]) -> list[str]:
     """The systems' names without the folders that they share."""
-    paths = [system.name.split(os.sep) for system in systems]  # noqa: PTH206 (a name need not be a path)
+    paths = [system.name.split("/") for system in systems]
     while all(path[1:] and path[0] == paths[0][0] for path in paths):
         paths = [path[1:] for path in paths]
-    return [os.sep.join(path) for path in paths]
+    return ["/".join(path) for path in paths]
 
 
 def notes(system: System) -> list[str]:

@@ -90,7 +90,7 @@ def evaluate(
     cost = _cost(prior, preset)
     name = "trials" if isinstance(trials, Trials) else os.fspath(trials)
     key = trials if isinstance(trials, Trials) else read_trials(trials, labelled=True)
-    labels = _labels(name, key)
+    labels = checked_labels(name, key)
     cost = replace(cost, partitions=_partitions(name, key, partitions, cost))
     weights = _weights(key, labels, cost.partitions)
     systems = [_system(title, source, key, labels, cost, weights) for title, source in _named(scores)]
@@ -115,7 +115,8 @@ def _cost(prior: float | None, preset: str | None) -> Cost:
     return PRESETS[preset.lower()]
 
 
-def _labels(name: str, key: Trials) -> np.ndarray:
+def checked_labels(name: str, key: Trials) -> np.ndarray:
+    """The labels of `key`, if it has both kinds and does not contradict itself."""
     labels = key.labels
     if labels is None or labels.all() or not labels.any():
         lacking = "labelled" if labels is None else "non-target" if labels.any() else "target"
@@ -159,7 +160,7 @@ def _named(scores: Source | Sequence[Source] | Mapping[str, Source]) -> list[tup
         raise FitError("There are no scores to evaluate. Give a score file, or an array.")
     if isinstance(sources[0], float | int | np.number):
         sources = [np.array(sources)]
-    return [(f"system {i}" if isinstance(s, np.ndarray) else str(Path(s)), s) for i, s in enumerate(sources, 1)]
+    return [(f"system {i}" if isinstance(s, np.ndarray) else Path(s).as_posix(), s) for i, s in enumerate(sources, 1)]
 
 
 def _system(
@@ -178,12 +179,13 @@ def _system(
         raise FitError(f"{name}: has no finite score. Score the trials again.")
     if missing:
         warn(f"{name}: the {missing:,} trials without a finite score count with the score 0.")
+    scored = np.isfinite(joined.values)
     values = np.nan_to_num(joined.values, copy=False)
     curve = Curve.of(values, labels, weights)
     measures = measure(values, labels, cost.priors, weights, curve=curve)
     decisions = {}
     # A column that never differs from the key was copied from it, unless a threshold on the scores can do as well.
-    if joined.accepted is not None and (measures["eer"] == 0 or (joined.accepted != labels).any()):
+    if joined.accepted is not None and (measures["eer"] == 0 or ((joined.accepted != labels) & scored).any()):
         misses, false_accepts = 100 * class_means(joined.accepted != labels, labels, weights)
         decisions = {"false_accepts": float(false_accepts), "misses": float(misses)}
     counts = {"missing": missing, "repeated": joined.repeated, "extra": joined.extra}

@@ -1,0 +1,36 @@
+import pytest
+
+from earmark.errors import FormatError
+from earmark.formats.labels import read_enrolments, read_speakers, write_map
+
+MODELS = {"m1": ["u1", "u 2"], "m2": ["u3"]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "m1 u1 u\\x202\nm2 u3\n",
+        "m1,u1,u 2\nm2,u3,\n",
+        "modelid\tsegmentid\tside\nm1\tu1\ta\nm2\tu3\ta\nm1\tu 2\ta\n",
+        "Enrolments\r\nFile;Speaker\r\nu1;m1\r\nu 2;m1\r\nu3;m2\r\n",
+    ],
+)
+def test_enrolment_maps(tmp_path, text):
+    (tmp_path / "map").write_bytes(text.encode())
+    assert read_enrolments(tmp_path / "map") == MODELS
+    write_map(tmp_path / "map", MODELS)
+    assert read_enrolments(tmp_path / "map") == MODELS
+
+
+@pytest.mark.parametrize(
+    "text", ["u1 al\nu2 'Zoë B'\n", "spk,utt\nal,u1\nZoe\u0308\xa0B,u2\n", "u1\tal\nu2\tZoë B\nu1\tal"]
+)
+def test_speakers(tmp_path, text):
+    (tmp_path / "utt2spk").write_bytes(text.encode())
+    assert read_speakers(tmp_path / "utt2spk") == {"u1": "al", "u2": "Zoë B"}
+
+
+def test_a_clip_has_one_speaker(tmp_path):
+    (tmp_path / "utt2spk").write_text("u1 al\nu1 bo\n")
+    with pytest.raises(FormatError, match="line 2: gives u1 to bo after al"):
+        read_speakers(tmp_path / "utt2spk")
