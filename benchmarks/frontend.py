@@ -87,7 +87,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--kaldi", type=Path, required=True, help="the folder of Kaldi's programs")
-    parser.add_argument("--seconds", type=float, default=1200, help="how much audio to use")
+    parser.add_argument("--seconds", type=float, default=600, help="how much audio to use")
     parser.add_argument("--rounds", type=int, default=5, help="the best round counts")
     options = parser.parse_args()
     missed = False

@@ -6,7 +6,7 @@ import numpy as np
 
 LEAK = 1 - 0.97  # Pre-emphasis is x[i] - 0.97 x[i - 1].
 SMALL_BUFFER = 64  # NumPy copies rows that are shorter than its buffer before it works on them.
-BLOCK = 512  # Frames at a time: few enough to stay in the cache, and enough to make the cost of a call small.
+BLOCK = 1024  # Frames at a time: a few megabytes of buffers, and few calls that need the GIL.
 GROUP = 16  # Bands per matrix product. Neighbouring bands share few bins, so most zeros are never multiplied.
 
 
