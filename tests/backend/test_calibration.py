@@ -49,6 +49,13 @@ def test_the_chain_equals_one_regression_by_scikit_learn(prior, systems):
     assert_allclose(Calibration.fit(scores, IS_TARGET, prior=prior).apply(scores), expected, rtol=2e-3, atol=3e-3)
 
 
+def test_a_long_list_that_starts_from_a_sample_gets_the_same_fit(monkeypatch):
+    scores = np.column_stack([true_llrs(1, 0), true_llrs(2, 1) + 5, np.ones(len(IS_TARGET))])
+    whole = Calibration.fit(scores, IS_TARGET).apply(scores)
+    monkeypatch.setattr("earmark.backend.logistic.SAMPLE", 100)
+    assert_allclose(Calibration.fit(scores, IS_TARGET).apply(scores), whole, atol=1e-3)
+
+
 @pytest.mark.parametrize("options", [{"average": True}, {"ridge": 10.0}])
 def test_a_plain_or_shrunken_fusion_is_calibrated_again(options):
     a, b = true_llrs(2, 0), true_llrs(2, 1)

@@ -4,6 +4,8 @@ import numpy as np
 
 from earmark.backend.arrays import spans
 
+SAMPLE = 50_000
+
 
 def fit_logistic(
     inputs: np.ndarray, is_target: np.ndarray, prior: float, ridge: float | np.ndarray = 0.0
@@ -41,9 +43,14 @@ def fit_logistic(
         return loss, step, gradient @ step
 
     theta = np.zeros(len(penalty))
+    if len(inputs) > 4 * SAMPLE:  # From the answer for a sample, a few passes over all trials are enough.
+        classes = [np.flatnonzero(is_target == kind) for kind in (False, True)]
+        sample = np.concatenate([rows[:: 1 + len(rows) // SAMPLE] for rows in classes])
+        weights, offset = fit_logistic(inputs[sample], is_target[sample], prior, ridge)
+        theta = np.append(weights * np.where(np.isinf(spread), 0, spread), offset + weights @ centre)
     loss, step, gain = loss_and_step(theta)
     for _ in range(200):  # Newton's method, with a step that is halved until the loss falls.
-        if gain < 1e-13:
+        if gain < 1e-12:
             break
         tried = loss_and_step(theta - step)
         if tried[0] < loss:
