@@ -132,3 +132,24 @@ def test_write_and_take(tmp_path):
     assert rows(trials) == expected
     assert rows(trials.take(~trials.labels)) == expected[1:]
     assert trials.take(slice(1, 2)).enrol_ids == ["d"]
+
+
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
+def test_the_fast_reader_agrees_with_the_plain_one(read, monkeypatch, delimiter):
+    rng = np.random.default_rng(0)
+    pieces = ["x", "x", "x", '"', '"', " ", "#", "'", "\n", "\t", delimiter]
+    lines = [delimiter.join(["".join(rng.choice(pieces, rng.integers(1, 5))), "t", "1"]) for _ in range(150)]
+    clean = delimiter.join(["e", "t", "0"]) + "\n"
+    texts = [delimiter.join(["enrol", "test", "label"]) + f"\n{clean * 3}{line}\n{clean}" for line in lines]
+
+    def outcome(text):
+        try:
+            return rows(read(text))
+        except FormatError:
+            return None
+
+    fast = [outcome(text) for text in texts]
+    monkeypatch.setattr("earmark.formats.columns._read_tidy", lambda *_: None)
+    assert 10 < fast.count(None) < 140
+    for text, found in zip(texts, fast, strict=True):
+        assert found == outcome(text), text

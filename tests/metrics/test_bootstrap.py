@@ -17,11 +17,11 @@ def simulate(rng, speakers=30, each=4):
 
 
 def test_each_draw_is_the_measure_of_the_drawn_speakers(monkeypatch):
-    monkeypatch.setattr("earmark.metrics.bootstrap._BLOCK_VALUES", 300)
+    monkeypatch.setattr("earmark.metrics.bootstrap._BLOCK_VALUES", 90)
     scores, labels, enrol, test = simulate(np.random.default_rng(1), 12)
     weights = np.random.default_rng(2).uniform(0.5, 2, len(scores))
-    draws, rng = resample(scores, labels, enrol, test, (0.05, 0.2), weights, draws=5), np.random.default_rng(0)
-    for draw in range(5):
+    draws, rng = resample(scores, labels, enrol, test, (0.05, 0.2), weights, draws=10), np.random.default_rng(0)
+    for draw in range(10):
         counts = np.bincount(rng.integers(12, size=12), minlength=12)
         rows = np.repeat(np.arange(len(scores)), counts[enrol] * np.where(labels, 1, counts[test]))
         expected = measure(scores[rows], labels[rows], (0.05, 0.2), weights[rows])

@@ -60,6 +60,8 @@ def read_columns(path: PathLike, kind: ListKind) -> tuple[dict[str, Column], np.
     frames, line = [], layout.first_line
     for text in itertools.chain(start.split("\n", line - 1)[line - 1 :], blocks):
         frame = _read_tidy(text, layout, types)
+        if frame is None and layout.delimiter == " ":
+            frame = _read_tidy(_single_spaced(text), layout, types)
         frames.append(_read_untidy(path, text, line, layout, types) if frame is None else frame)
         line += text.count("\n")
     if not sum(map(len, frames)):
@@ -73,21 +75,31 @@ def read_columns(path: PathLike, kind: ListKind) -> tuple[dict[str, Column], np.
 
 def _read_tidy(text: str, layout: Layout, types: dict[str, pl.DataType]) -> pl.DataFrame | None:
     """Read a block at Polars' speed, or return None if any line needs a closer look."""
-    marks = '"\ufeff' + ("\t'\u201c" if layout.delimiter == " " else "")
+    marks = "\ufeff\t\"'\u201c" if layout.delimiter == " " else "\ufeff"
     if any(mark in text for mark in marks) or ("#" in text and (text.lstrip().startswith("#") or "\n#" in text)):
         return None
     try:
-        frame = pl.read_csv(text.encode(), has_header=False, separator=layout.delimiter, quote_char=None, schema=types)
+        frame = pl.read_csv(text.encode(), has_header=False, separator=layout.delimiter, schema=types)
     except pl.exceptions.PolarsError:
         return None
     if any(frame.null_count().row(0)):
         frame = frame.filter(~pl.all_horizontal(pl.all().is_null()))
         if any(frame.null_count().row(0)):
             return None
+    texts = frame.select(pl.selectors.categorical())
+    if '"' in text and any(series.unique().cast(pl.String).str.contains('["\n]').any() for series in texts):
+        return None
     for role, check in layout.kind.checks.items():
         if role != "score" and role in types and not all(check(value.strip()) for value in frame[role].unique()):
             return None
-    return None if layout.header and layout.header in text else frame
+    return None if layout.header and layout.header.strip() in text else frame
+
+
+def _single_spaced(text: str) -> str:
+    text = text.replace("\t", " ")
+    while "  " in text:
+        text = text.replace("  ", " ")
+    return text.replace(" \n", "\n").replace("\n ", "\n").strip(" ")
 
 
 def _read_untidy(path: PathLike, text: str, line: int, layout: Layout, types: dict[str, pl.DataType]) -> pl.DataFrame:

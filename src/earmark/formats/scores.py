@@ -88,6 +88,7 @@ def join_scores(trials: Trials, scores: Scores) -> Joined:
     wanted, given = trial_codes(trials, trials, sided), trial_codes(lines, trials, sided)
     order, repeats = sort_codes(given)
     _check_repeats(scores, order[repeats - 1], order[repeats])
+    rows: slice | np.ndarray
     if np.array_equal(wanted, given):
         rows, found, extra = np.s_[:], np.ones(len(trials), bool), 0
     else:

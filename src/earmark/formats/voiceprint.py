@@ -1,7 +1,7 @@
 """What is kept of a clip."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -35,8 +35,8 @@ class Voiceprints:
     clip_hashes: list[str]
 
     def __post_init__(self) -> None:
-        columns = [self.speech_seconds, self.clip_hashes, *self.quality.values()]
-        if self.vectors.ndim != 2 or any(len(column) != len(self.ids) for column in [self.vectors, *columns]):
+        columns: list[Sized] = [self.vectors, self.speech_seconds, self.clip_hashes, *self.quality.values()]
+        if self.vectors.ndim != 2 or any(len(column) != len(self.ids) for column in columns):
             raise FormatError(
                 f"{len(self.ids)} ids do not match vectors of shape {self.vectors.shape} and their measures. "
                 "Give one row for each id."
@@ -107,7 +107,7 @@ class Voiceprints:
     def rows(self, ids: Sequence[str]) -> np.ndarray:
         """The row of each id. An unknown id is an error."""
         rows = np.array(find_names(ids, self._rows), dtype=np.intp)
-        if absent := [ids[i] for i in np.flatnonzero(rows < 0)]:
+        if absent := [ids[i] for i in np.flatnonzero(rows < 0).tolist()]:
             others = f" and {len(absent) - 1:,} more" if absent[1:] else ""
             hint = f", or spell the ids as the embeddings do ({self.ids[0]})" if self.ids else ""
             raise FormatError(f"There is no embedding for {absent[0]}{others}. Embed what is missing{hint}.")

@@ -4,6 +4,7 @@ Trials that share a speaker are not independent, so speakers are drawn, with rep
 and b are drawn m and n times, a trial between them counts m * n times, and a trial of a with a counts m times.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ CONFIDENCE = 0.95
 MIN_SPEAKERS = 5
 _THRESHOLDS = 256  # Tried in each draw, besides the corners of the whole set's convex hull.
 _BLOCK_VALUES = 1 << 23
+_MOST_DRAWN = 20_000_000  # Over all draws. With so many speakers the intervals are narrow, and 200 draws are enough.
 _ROUNDING = 1e-6
 
 
@@ -73,23 +75,20 @@ def resample(
     priors = each_prior(prior)
     bayes = np.nextafter([bayes_threshold(each) for each in priors], np.inf)  # Only a score above it is accepted.
     starts = np.union1d(_thresholds(curve or Curve.of(scores, labels, weights)), bayes)
+    test = np.where(enrol == test, np.int32(speakers), test)  # One more speaker, who is always drawn once.
 
-    rng = np.random.default_rng(0)
-    counts = np.ones((speakers + 1, draws), np.float32)  # The last row is the second side of a same-speaker trial.
-    for draw in range(draws):
-        counts[:-1, draw] = np.bincount(rng.integers(speakers, size=speakers), minlength=speakers)
-    test = np.where(enrol == test, np.int32(speakers), test)
-
-    shares, losses = [], []
+    tallies = []
     for is_target in (True, False):
         mask = labels == is_target
-        own, pair = scores[mask], (enrol[mask], test[mask])
+        own, pair = scores[mask], (enrol[mask], test[mask], speakers + 1)
         weight = np.ones(len(own), np.float32) if weights is None else weights[mask].astype(np.float32)
-        steps = _sums(np.searchsorted(starts, own, side="right") - 1, len(starts), *pair, weight, counts)
-        weight = weight * log_losses(own, np.asarray(is_target))
-        with np.errstate(invalid="ignore"):  # A draw may lack this class. It is left out below.
-            shares.append(steps / steps.sum(axis=0))
-            losses.append(_sums(np.zeros(len(own), np.int32), 1, *pair, weight, counts)[0] / steps.sum(axis=0))
+        tallies.append(_tally(np.searchsorted(starts, own, side="right") - 1, len(starts), weight, *pair))
+        tallies.append(_tally(np.zeros(len(own), np.int32), 1, weight * log_losses(own, np.asarray(is_target)), *pair))
+    batches = [[tally(counts) for tally in tallies] for counts in _draw(speakers, draws)]
+    targets, target_loss, nontargets, nontarget_loss = (np.hstack(sums) for sums in zip(*batches, strict=True))
+    with np.errstate(invalid="ignore"):  # A draw may lack a class. It is left out below.
+        shares = [steps / steps.sum(axis=0) for steps in (targets, nontargets)]
+        losses = [target_loss[0] / targets.sum(axis=0), nontarget_loss[0] / nontargets.sum(axis=0)]
 
     usable = np.isfinite(shares[0][0] + shares[1][0])
     if usable.mean() < 0.9:
@@ -125,25 +124,41 @@ def _thresholds(curve: Curve) -> np.ndarray:
     return np.r_[-np.inf, curve.starts[steps], curve.hull().starts]
 
 
-def _sums(
-    steps: np.ndarray, size: int, enrol: np.ndarray, test: np.ndarray, weights: np.ndarray, counts: np.ndarray
-) -> np.ndarray:
-    """For each of `size` steps and each draw, the sum of `weights * counts[enrol] * counts[test]` over its trials."""
+def _draw(speakers: int, draws: int) -> Iterator[np.ndarray]:
+    """Yield how often each speaker is drawn, in batches of shape (speakers + 1, some draws)."""
+    rng, batch = np.random.default_rng(0), max(8, _BLOCK_VALUES // speakers)
+    draws = min(draws, max(200, _MOST_DRAWN // speakers))
+    for first in range(0, draws, batch):
+        counts = np.ones((min(batch, draws - first), speakers + 1), np.float32)
+        for row in counts:
+            row[:-1] = np.bincount(rng.integers(speakers, size=speakers), minlength=speakers)
+        yield np.ascontiguousarray(counts.T)
+
+
+def _tally(
+    steps: np.ndarray, size: int, weights: np.ndarray, enrol: np.ndarray, test: np.ndarray, speakers: int
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A function of `counts` that sums `weights * counts[enrol] * counts[test]` over each of `size` steps."""
     from scipy.sparse import csr_array
 
     # Trials with the same step and speakers merge, and those with the same step and enrolled speaker form one row.
-    speakers, draws = counts.shape
     cells = steps.astype(np.int64) * speakers + enrol
-    used = np.zeros(size * speakers, bool)
-    used[cells] = True
-    rows = np.flatnonzero(used)
-    places = (np.cumsum(used, dtype=np.int32) - 1)[cells]
-    del cells
-    pairs = csr_array((weights, (places, test)), shape=(len(rows), speakers))
-    sums, block = np.zeros((size, draws)), max(1, _BLOCK_VALUES // draws)
-    for first in range(0, len(rows), block):
-        step, speaker = np.divmod(rows[first : first + block], speakers)
-        terms = pairs[first : first + block] @ counts
-        terms *= counts[speaker]
-        sums += csr_array((np.ones(len(step), terms.dtype), (step, np.arange(len(step)))), (size, len(step))) @ terms
-    return sums
+    if size * speakers < len(cells):  # A table is then cheaper than a sort.
+        used = np.bincount(cells) > 0
+        rows, cells = np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - 1)[cells]
+    else:
+        rows, cells = np.unique(cells, return_inverse=True)
+    pairs = csr_array((weights, (cells, test)), shape=(len(rows), speakers))
+
+    def add_up(counts: np.ndarray) -> np.ndarray:
+        sums, block = np.zeros((size, counts.shape[1])), max(1, _BLOCK_VALUES // counts.shape[1])
+        for first in range(0, len(rows), block):
+            step, speaker = np.divmod(rows[first : first + block], speakers)
+            terms = pairs[first : first + block] @ counts
+            terms *= counts[speaker]
+            sums += (
+                csr_array((np.ones(len(step), terms.dtype), (step, np.arange(len(step)))), (size, len(step))) @ terms
+            )
+        return sums
+
+    return add_up
