@@ -1,1 +1,35 @@
-"""Speaker recognition with calibrated scores."""
+"""Speaker recognition with calibrated scores. Start with `earmark.load()`."""
+
+from typing import TYPE_CHECKING
+
+from earmark.errors import AudioError, EarmarkError, EarmarkWarning, FitError, FormatError, ModelError, NoSpeechError
+
+if TYPE_CHECKING:
+    from earmark.api import Model, Scored, Verdict, Voiceprint, Voiceprints, load, read_embeddings, write_embeddings
+
+__all__ = [
+    "AudioError",
+    "EarmarkError",
+    "EarmarkWarning",
+    "FitError",
+    "FormatError",
+    "Model",
+    "ModelError",
+    "NoSpeechError",
+    "Scored",
+    "Verdict",
+    "Voiceprint",
+    "Voiceprints",
+    "load",
+    "read_embeddings",
+    "write_embeddings",
+]
+
+
+def __getattr__(name: str) -> object:
+    """Import the API when it is first used, so that `earmark --help` does not wait for NumPy."""
+    if name not in __all__:
+        raise AttributeError(f"module 'earmark' has no attribute {name!r}")
+    from earmark import api
+
+    return getattr(api, name)

@@ -1,1 +1,209 @@
-"""The public Python face."""
+"""The public Python face. The package re-exports it."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from earmark.audio.reading import Audio, Part, describe
+from earmark.backend.cohort import TOP
+from earmark.errors import AudioError, EarmarkError, ModelError
+from earmark.formats.clip import Clip
+from earmark.formats.embeddings import read_embeddings
+from earmark.formats.embeddings import write_embeddings as write_embeddings
+from earmark.formats.inputs import find_clips
+from earmark.formats.labels import read_enrolments
+from earmark.formats.text import PathLike
+from earmark.formats.voiceprint import Voiceprint, Voiceprints
+from earmark.model.folder import ModelData, write_model
+from earmark.model.names import open_model
+from earmark.tasks.embed import Embedded, Embedder, Progress
+from earmark.tasks.score import Enrolments, score_trials, trial_thresholds
+from earmark.tasks.verify import FALSE_ACCEPTS, Verdict, compare
+
+if TYPE_CHECKING:
+    from earmark.formats.trials import Trials
+
+Value = TypeVar("Value")
+
+
+def load(model: PathLike | None = None, *, workers: int | None = None, float32: bool = False) -> "Model":
+    """Open a model by name, or from a folder or a file. The default is `EARMARK_MODEL`, or else `campplus`.
+
+    It uses `workers` cores, by default all. `float32` turns off the 8-bit arithmetic.
+    """
+    return Model(open_model(model), workers=workers, float32=float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """The outcome of N trials. A trial with a clip that failed scores 0 and is rejected."""
+
+    trials: "Trials"
+    scores: np.ndarray  # (N,) LLRs, if the model is calibrated.
+    accepted: np.ndarray | None  # (N,) bool, if `false_accepts` was given.
+    failures: dict[str, EarmarkError]  # By clip.
+
+
+class Model:
+    """Embeds and compares recordings. Threads may share one.
+
+    A recording is a path, a file object or `(samples, rate)`. `channel` counts from 1; `start` and `end` are seconds.
+    With `vad=False`, whole recordings are embedded instead of only their speech.
+    """
+
+    def __init__(self, data: ModelData, *, workers: int | None = None, float32: bool = False) -> None:
+        self.data = data
+        self._workers, self._float32 = workers, float32
+
+    def __repr__(self) -> str:
+        return f"<earmark.Model {self.data.name}>"
+
+    @cached_property
+    def embedders(self) -> list[Embedder]:
+        """One for each system."""
+        specs = [system.extractor for system in self.data.systems if system.extractor]
+        if len(specs) < len(self.data.systems):
+            raise ModelError(f"{self.data.name}: has no extractor, so it scores only stored --embeddings, not audio.")
+        return [Embedder(spec, workers=self._workers, float32=self._float32) for spec in specs]
+
+    def verify(
+        self,
+        a: Audio | Voiceprint,
+        b: Audio | Voiceprint,
+        *,
+        false_accepts: float = FALSE_ACCEPTS,
+        channel: int | tuple[int | None, int | None] | None = None,
+        start: float | tuple[float, float] = 0.0,
+        end: float | tuple[float | None, float | None] | None = None,
+        vad: bool = True,
+    ) -> Verdict:
+        """Say whether `a` and `b` are one speaker. `channel`, `start` and `end` are for both, or a pair for each."""
+        parts = [Part(*values) for values in zip(_both(channel), _both(start), _both(end), strict=True)]
+        sides = list(zip((a, b), parts, strict=True))
+        clips = [Clip(describe(side), side, part) for side, part in sides if not isinstance(side, Voiceprint)]
+        if len(clips) == 2 and a is b and hasattr(a, "read"):
+            raise AudioError(f"{clips[0].id}: one file object cannot be read as both sides. Open the file twice.")
+        made = zip(*(embedder.embed_all(clips, vad=vad) for embedder in self.embedders), strict=True) if clips else None
+        enrol, test = (
+            self._stored(side) if isinstance(side, Voiceprint) else next(made or iter(())) for side in (a, b)
+        )
+        return compare(self.data, enrol, test, false_accepts)
+
+    def embed(
+        self,
+        audio: Audio,
+        *,
+        channel: int | None = None,
+        start: float = 0.0,
+        end: float | None = None,
+        vad: bool = True,
+    ) -> Voiceprint:
+        """Make the voiceprint of one recording."""
+        return self._only_embedder().embed_all([Clip(describe(audio), audio, Part(channel, start, end))], vad=vad)[0]
+
+    def embed_files(
+        self,
+        inputs: PathLike | Iterable[PathLike],
+        *,
+        root: PathLike | None = None,
+        channel: int | None = None,
+        start: float = 0.0,
+        end: float | None = None,
+        vad: bool = True,
+        allow_commands: bool = False,
+        progress: Progress | None = None,
+    ) -> Embedded:
+        """Embed files, folders, lists and Kaldi data directories. The result has `voiceprints` and `failures`."""
+        part = Part(channel, start, end)
+        clips = [_within(clip, part) for clip in find_clips(inputs, root=root, allow_commands=allow_commands)]
+        return self._only_embedder().embed_clips(clips, vad=vad, progress=progress)
+
+    def score(
+        self,
+        trials: "PathLike | Trials",
+        *,
+        root: PathLike | None = None,
+        embeddings: Sequence[PathLike | Voiceprints] | PathLike | Voiceprints = (),
+        enrolments: PathLike | Enrolments | None = None,
+        cohort: PathLike | Voiceprints | None = None,
+        top: int | None = TOP,
+        false_accepts: float | None = None,
+        channel: int | None = None,
+        start: float = 0.0,
+        end: float | None = None,
+        vad: bool = True,
+        progress: Progress | None = None,
+    ) -> Scored:
+        """Score a trial list from `embeddings`, or else from its files, which are each embedded once.
+
+        Paths start from `root`, or else from the list's folder. `enrolments` gives models several clips.
+        `cohort` adds score normalisation against each side's `top` closest voiceprints.
+        """
+        from earmark.formats.trials import Trials, read_trials
+        from earmark.tasks.trial_clips import by_channel, clip_ids, find_trial_clips
+
+        if false_accepts is not None:
+            if self.data.calibration is None or cohort is not None:
+                raise ModelError(
+                    f"{self.data.name}: has no calibration for these scores, so it cannot decide. "
+                    "Leave out --false-accepts, or fit one with `earmark calibrate`."
+                )
+            self.data.calibration.threshold(false_accepts)  # Refuses a bad share before the work.
+        folder = Path(root or ("" if isinstance(trials, Trials) else Path(trials).parent))
+        listed = keyed = trials if isinstance(trials, Trials) else read_trials(trials)
+        models = read_enrolments(enrolments) if isinstance(enrolments, str | os.PathLike) else enrolments
+        impostors = None if cohort is None else _voiceprints(cohort)
+        given = [embeddings] if isinstance(embeddings, str | os.PathLike | Voiceprints) else embeddings
+        failures: dict[str, EarmarkError] = {}
+        if sets := [_voiceprints(each) for each in given]:
+            stored = set().union(*(each.ids for each in sets))
+            for name in clip_ids(listed, models):
+                if name not in stored:
+                    failures[name] = EarmarkError(f"{name}: has no embedding. Embed it, under exactly that id.")
+        else:
+            keyed, sides = by_channel(listed)
+            clips = find_trial_clips(clip_ids(keyed, models), sides, folder, Part(channel, start, end))
+            for embedder in self.embedders:
+                embedded = embedder.embed_clips(clips, vad=vad, progress=progress)
+                sets.append(embedded.voiceprints)
+                failures |= embedded.failures
+        scores, scored = score_trials(self.data, keyed, sets, enrolments=models, cohort=impostors, top=top)
+        if false_accepts is None:
+            return Scored(listed, scores, None, failures)
+        thresholds = trial_thresholds(self.data, keyed, sets, false_accepts, enrolments=models)
+        return Scored(listed, scores, scored & (scores >= thresholds), failures)
+
+    def save(self, path: PathLike) -> None:
+        """Write a new model folder that needs no download."""
+        write_model(path, self.data, complete=True)
+
+    def _only_embedder(self) -> Embedder:
+        self._require_one_system()
+        return self.embedders[0]
+
+    def _stored(self, voiceprint: Voiceprint) -> tuple[Voiceprint, ...]:
+        self._require_one_system()
+        return (voiceprint,)
+
+    def _require_one_system(self) -> None:
+        if len(self.data.systems) > 1:
+            raise ModelError(f"{self.data.name}: fuses several systems, and a voiceprint is of one. Give it audio.")
+
+
+def _both(value: Value | tuple[Value, Value]) -> tuple[Value, Value]:
+    return value if isinstance(value, tuple) else (value, value)
+
+
+def _within(clip: Clip, part: Part) -> Clip:
+    """Apply `part` to a clip, unless its list already chose a channel or a span."""
+    span = clip.part if clip.part.start or clip.part.end else part
+    return replace(clip, part=Part(clip.part.channel or part.channel, span.start, span.end))
+
+
+def _voiceprints(source: PathLike | Voiceprints) -> Voiceprints:
+    return source if isinstance(source, Voiceprints) else read_embeddings(source)

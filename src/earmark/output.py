@@ -37,6 +37,16 @@ def whole(path: str | os.PathLike[str]) -> Iterator[Path]:
         ) from error
 
 
+def check_writable(path: str | os.PathLike[str], *inputs: str | os.PathLike[str] | None) -> None:
+    """Before a long job, refuse an output file that cannot be written or that would replace one of its inputs."""
+    target = Path(path)
+    if target.is_file() and any(Path(each).exists() and target.samefile(each) for each in inputs if each):
+        raise EarmarkError(f"{path}: is also an input, and would be lost. Choose another name for the output.")
+    folder = next(parent for parent in target.absolute().parents if parent.exists())
+    if target.is_dir() or not (target.exists() or (folder.is_dir() and os.access(folder, os.W_OK))):
+        raise EarmarkError(f"{path}: cannot be written as a file. Choose another path.")
+
+
 def cache_folder() -> Path:
     """Where downloads and compiled graphs are kept."""
     return Path(os.environ.get("EARMARK_CACHE") or platformdirs.user_cache_path("earmark", appauthor=False))

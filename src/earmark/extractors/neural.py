@@ -3,59 +3,84 @@
 import hashlib
 import platform
 import queue
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from earmark.errors import ModelError
-from earmark.extractors import graph, tape
+from earmark.extractors import graph
 from earmark.extractors.engine import compiled
+from earmark.extractors.rounding import read_tiers
 from earmark.extractors.spec import ExtractorSpec
+from earmark.extractors.tape import Packer, Tag, lay_out
+
+# A clip is run again in 32 bits if the mean overflow of its frames is above this.
+MOST_OVERFLOW = 2e-5
 
 
 class Extractor:
-    """Turns features into vectors. Any number of threads may call it, and `streams` of them run at once."""
+    """Turns features into vectors. Any number of threads may call it, and `streams` of them run at once.
+
+    How much of the network runs in 8 bits depends on the clip alone, so its vector is the same in any batch.
+    """
 
     def __init__(self, spec: ExtractorSpec, *, streams: int = 1, float32: bool = False) -> None:
-        parts = spec.parts()
-        # The 8-bit path was measured on x86 only.
-        int8 = not float32 and platform.machine().lower() in ("x86_64", "amd64")
-        key = hashlib.sha256(f"{graph.VERSION} {spec.id} ".encode() + parts.graph)
-        key.update(parts.rounding if int8 and parts.rounding else b"")
-        self.layout = parts.layout
-        self.streams = streams
-        try:
-            model = compiled(lambda: graph.build(parts, int8=int8), key.digest(), streams)
-        except (RuntimeError, KeyError, ValueError) as error:
-            raise _cannot_run(spec.id, error) from error
-        self._id = spec.id
-        self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
-        for _ in range(streams):
-            self._idle.put(model.create_infer_request())
+        self._id, self._parts, self._streams = spec.id, spec.parts(), streams
+        int8 = not float32 and platform.machine().lower() in ("x86_64", "amd64")  # It was measured only there.
+        self._tiers = read_tiers(self._parts.rounding) if int8 and self._parts.rounding else []
+        self._requests: dict[int | None, queue.LifoQueue[Any]] = {}
+        self._loading = {tier: threading.Lock() for tier in (None, *self._tiers)}
 
-    def batches(self, clips: Iterable[tuple[tape.Tag, np.ndarray]]) -> Iterator[list[tuple[tape.Tag, np.ndarray]]]:
+    def batches(self, clips: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[list[tuple[Tag, np.ndarray]]]:
         """Group tagged features into the batches that `embed` runs fastest."""
-        return tape.pack(clips, self.layout, self.streams) if self.layout else ([clip] for clip in clips)
+        if (layout := self._parts.layout) is None:
+            yield from ([clip] for clip in clips)
+            return
+        packers = {tier: Packer[tuple[Tag, np.ndarray]](layout) for tier in self._loading}
+        for clip in clips:
+            yield from packers[self._tier(clip[1])].add(clip, len(clip[1]))
+        for packer in packers.values():
+            yield from packer.finish(self._streams)
 
     def embed(self, clips: Sequence[np.ndarray]) -> np.ndarray:
         """Map N clips of (T, F) features to (N, D)."""
-        if self.layout:
-            return self._run(tape.lay_out(clips, self.layout))[: len(clips)]
-        return np.array([self._run([clip[None]]).ravel() for clip in clips])
+        if self._parts.layout is None:
+            return np.array([self._run(None, [clip[None]])[0].ravel() for clip in clips])
+        inputs = lay_out(clips, self._parts.layout)
+        vectors, *overflows = self._run(self._tier(min(clips, key=len)), inputs)
+        if overflows:
+            overflow = inputs["clips"][: len(clips)] @ overflows[0].ravel()
+            if len(again := np.flatnonzero(overflow > MOST_OVERFLOW)):
+                vectors[again] = self._run(None, lay_out([clips[i] for i in again], self._parts.layout))[0][
+                    : len(again)
+                ]
+        return vectors[: len(clips)]
 
-    def _run(self, inputs: object) -> np.ndarray:
-        request = self._idle.get()
+    def _tier(self, clip: np.ndarray) -> int | None:
+        return max((tier for tier in self._tiers if tier <= len(clip)), default=None)
+
+    def _run(self, tier: int | None, inputs: object) -> list[np.ndarray]:
         try:
-            request.start_async(inputs, share_inputs=True)  # On whichever stream is free.
-            request.wait()
-            return request.output_tensors[-1].data.copy()
-        except RuntimeError as error:
-            raise _cannot_run(self._id, error) from error
-        finally:
-            self._idle.put(request)
+            request = (idle := self._load(tier)).get()
+            try:
+                request.start_async(inputs, share_inputs=True)  # On whichever stream is free.
+                request.wait()
+                return [tensor.data.copy() for tensor in request.output_tensors]
+            finally:
+                idle.put(request)
+        except (RuntimeError, KeyError, ValueError) as error:
+            cause = str(error).strip().rpartition("\n")[2][:200]
+            raise ModelError(f"The extractor {self._id} cannot be run ({cause}). Get the model again.") from error
 
-
-def _cannot_run(extractor: str, error: Exception) -> ModelError:
-    cause = str(error).strip().rpartition("\n")[2][:200]
-    return ModelError(f"The extractor {extractor} cannot be run ({cause}). Export or download the model again.")
+    def _load(self, tier: int | None) -> queue.LifoQueue[Any]:
+        with self._loading[tier]:
+            if tier not in self._requests:
+                key = hashlib.sha256(f"{graph.VERSION} {self._id} {tier} ".encode() + self._parts.graph)
+                key.update(self._parts.rounding or b"")
+                model = compiled(lambda: graph.build(self._parts, tier), key.digest(), self._streams)
+                self._requests[tier] = queue.LifoQueue()
+                for _ in range(self._streams):
+                    self._requests[tier].put(model.create_infer_request())
+        return self._requests[tier]

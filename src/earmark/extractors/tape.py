@@ -1,12 +1,12 @@
 """Lay clips end to end on a tape, so that the network meets few shapes and wastes nothing on padding."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
-TAPE_FRAMES = 2560
+TAPE_FRAMES = 2432  # Sixteen windows of 1.5 s. Half or twice as long runs no faster.
 SLOT_FRAMES = 96  # A tape has room for one clip or segment in this many frames.
 WAITING_TAPES = 4  # More clips to choose from give fuller tapes.
 
@@ -36,27 +36,32 @@ class Layout:
         return _round_up(_round_up(room, 64 if room <= 640 else 128 if room <= TAPE_FRAMES else 512), self.step)
 
 
-def pack(clips: Iterable[tuple[Tag, np.ndarray]], layout: Layout, workers: int) -> Iterator[list[tuple[Tag, np.ndarray]]]:
-    """Group a stream of tagged (T, F) features into full tapes."""
-    waiting: list[tuple[Tag, np.ndarray]] = []
-    rooms: list[int] = []
+class Packer(Generic[Tag]):
+    """Groups a stream of clips, each known by a tag, into full tapes."""
 
-    def take(capacity: int) -> list[tuple[Tag, np.ndarray]]:
-        chosen = _fullest(rooms, max(capacity, layout.length(rooms[0])))
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._tags: list[Tag] = []
+        self._rooms: list[int] = []
+
+    def add(self, tag: Tag, frames: int) -> Iterator[list[Tag]]:
+        self._tags.append(tag)
+        self._rooms.append(self._layout.room(frames))
+        while sum(self._rooms) >= WAITING_TAPES * TAPE_FRAMES:
+            yield self._take(TAPE_FRAMES)
+
+    def finish(self, workers: int) -> Iterator[list[Tag]]:
+        """Share the rest evenly, so that no core idles at the end or in a small job."""
+        tapes = _round_up(-(-sum(self._rooms) // TAPE_FRAMES), workers)
+        capacity = self._layout.length(sum(self._rooms) // max(tapes, 1))
+        while self._tags:
+            yield self._take(capacity)
+
+    def _take(self, capacity: int) -> list[Tag]:
+        chosen = _fullest(self._rooms, max(capacity, self._layout.length(self._rooms[0])))
         for index in chosen:
-            del rooms[index]
-        return [waiting.pop(index) for index in chosen]
-
-    for clip in clips:
-        waiting.append(clip)
-        rooms.append(layout.room(len(clip[1])))
-        while sum(rooms) >= WAITING_TAPES * TAPE_FRAMES:
-            yield take(TAPE_FRAMES)
-    # Share the rest evenly, so that no core idles at the end or in a small job.
-    tapes = _round_up(-(-sum(rooms) // TAPE_FRAMES), workers)
-    capacity = layout.length(sum(rooms) // max(tapes, 1))
-    while waiting:
-        yield take(capacity)
+            del self._rooms[index]
+        return [self._tags.pop(index) for index in chosen]
 
 
 def lay_out(clips: Sequence[np.ndarray], layout: Layout) -> dict[str, np.ndarray]:

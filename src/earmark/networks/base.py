@@ -35,9 +35,9 @@ class Network(nn.Module):
 
     def on_tape(self, features: Tensor, mask: Tensor, clips: Tensor, *segments: Tensor) -> Tensor:
         """Embed the K clips of one tape as (K, D). Row k of `clips` averages the output frames of clip k."""
-        x = self.frames(features, mask, *segments).flatten(0, 1).T
-        mean = clips @ x
-        variance = clips @ (x * x) - mean * mean
+        x = self.frames(features, mask, *segments).flatten(0, 1)
+        mean = (x @ clips.T).T
+        variance = ((x * x) @ clips.T).T - mean * mean
         if self.unbiased:
             variance = variance / (1 - (clips * clips).sum(1, keepdim=True))  # The sum is 1 / frames.
         return self._embed(mean, variance)

@@ -1,6 +1,7 @@
 """CAM++ (Wang, Zheng, Chen, Cheng and Chen, 2023), with the tensor names of 3D-Speaker's checkpoint.
 
-It differs from the original in taking a tape's mask and pooling matrices as inputs.
+It differs from the original in taking a tape's mask and pooling matrices as inputs. Its sequences are images of one
+row, (B, C, 1, T), which OpenVINO keeps in one memory layout from end to end.
 """
 
 from collections import OrderedDict
@@ -8,7 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool1d, conv2d, relu
+from torch.nn.functional import avg_pool2d, conv2d, relu
 
 from earmark.networks.base import Network
 from earmark.networks.layers import masked, scaled, strided
@@ -19,7 +20,13 @@ def named(**layers: nn.Module) -> nn.Sequential:
 
 
 def norm_relu(channels: int) -> nn.Sequential:
-    return named(batchnorm=nn.BatchNorm1d(channels), relu=nn.ReLU())
+    return named(batchnorm=nn.BatchNorm2d(channels), relu=nn.ReLU())
+
+
+class RowConv(nn.Conv1d):
+    def forward(self, x: Tensor) -> Tensor:
+        padding, dilation = (0, int(self.padding[0])), (1, self.dilation[0])
+        return conv2d(x, self.weight.unsqueeze(2), self.bias, 1, padding, dilation)
 
 
 class Residual(nn.Module):
@@ -34,9 +41,10 @@ class Residual(nn.Module):
             self.shortcut.extend([nn.Conv2d(channels, channels, 1, (stride, 1), bias=False), nn.BatchNorm2d(channels)])
 
     def forward(self, x: Tensor, mask: Tensor | None) -> Tensor:
-        x = masked(x, mask)
-        hidden = masked(relu(self.bn1(self.conv1(x))), mask)
-        return relu(self.bn2(self.conv2(hidden)) + self.shortcut(x))
+        inner = masked(x, mask)
+        hidden = masked(relu(self.bn1(self.conv1(inner))), mask)
+        # Either input is right. This choice lets the runtime share a copy, or add in place.
+        return relu(self.bn2(self.conv2(hidden)) + (self.shortcut(inner) if self.shortcut else x))
 
 
 class Head(nn.Module):
@@ -63,13 +71,13 @@ class ContextGate(nn.Module):
 
     def __init__(self, channels: int, growth: int, dilation: int) -> None:
         super().__init__()
-        self.linear_local = nn.Conv1d(channels, growth, 3, padding=dilation, dilation=dilation, bias=False)
-        self.linear1 = nn.Conv1d(channels, channels // 2, 1)
-        self.linear2 = nn.Conv1d(channels // 2, growth, 1)
+        self.linear_local = RowConv(channels, growth, 3, padding=dilation, dilation=dilation, bias=False)
+        self.linear1 = RowConv(channels, channels // 2, 1)
+        self.linear2 = RowConv(channels // 2, growth, 1)
 
     def forward(self, x: Tensor, block: int, pool: Tensor, spread: Tensor) -> Tensor:
-        context = (avg_pool1d(x, block) if block > 1 else x) @ pool
-        gate = torch.sigmoid(self.linear2(relu(self.linear1(context))))  # (B, growth, segments)
+        context = (avg_pool2d(x, (1, block)) if block > 1 else x) @ pool
+        gate = torch.sigmoid(self.linear2(relu(self.linear1(context))))  # (B, growth, 1, segments)
         return self.linear_local(x) * (gate @ spread)
 
 
@@ -77,7 +85,7 @@ class DenseLayer(nn.Module):
     def __init__(self, channels: int, growth: int, dilation: int) -> None:
         super().__init__()
         self.nonlinear1 = norm_relu(channels)
-        self.linear1 = nn.Conv1d(channels, 4 * growth, 1, bias=False)
+        self.linear1 = RowConv(channels, 4 * growth, 1, bias=False)
         self.nonlinear2 = norm_relu(4 * growth)
         self.cam_layer = ContextGate(4 * growth, growth, dilation)
 
@@ -100,7 +108,7 @@ class CamPlusPlus(Network):
             layers = {f"tdnnd{i + 1}": DenseLayer(channels + i * growth, growth, dilation) for i in range(depth)}
             self.xvector[f"block{number}"] = nn.ModuleDict(layers)
             channels += depth * growth
-            halve = nn.Conv1d(channels, channels // 2, 1, bias=False)
+            halve = RowConv(channels, channels // 2, 1, bias=False)
             self.xvector[f"transit{number}"] = named(nonlinear=norm_relu(channels), linear=halve)
             channels //= 2
         self.xvector["out_nonlinear"] = norm_relu(channels)
@@ -119,14 +127,14 @@ class CamPlusPlus(Network):
         # A kernel as tall as the image equals the original's flattening, and spares a copy to another layout.
         kernel = self.xvector.tdnn.linear.weight.view(self.first_kernel)
         x = conv2d(self.head(features, mask), kernel, stride=(1, 2), padding=(0, 2))
-        x = self.xvector.tdnn.nonlinear(x.squeeze(2))
+        x = self.xvector.tdnn.nonlinear(x)
         mask, block = strided(mask, 2), self.block
         if pool is None or spread is None:
-            segments = torch.arange(x.shape[2], device=x.device) // self.segment
+            segments = torch.arange(x.shape[3], device=x.device) // self.segment
             spread = (segments == segments[:: self.segment, None]).float()
-            pool, block = (spread / spread.sum(1, keepdim=True) + 1 / x.shape[2]).T, 1
+            pool, block = (spread / spread.sum(1, keepdim=True) + 1 / x.shape[3]).T, 1
         for number in (1, 2, 3):
             for layer in self.xvector[f"block{number}"].values():
                 x = layer(x, mask, block, pool, spread)
             x = self.xvector[f"transit{number}"](x)
-        return self.xvector.out_nonlinear(x)
+        return self.xvector.out_nonlinear(x).flatten(1, 2)

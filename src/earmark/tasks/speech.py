@@ -19,7 +19,7 @@ from earmark.frontend.quality import measure_quality
 FRAME_RATE = 100
 LEAST_FRAMES = 30
 WHOLE_FRAMES = 6000  # Up to this much speech is embedded as one. More is cut into pieces, whose vectors are averaged.
-PIECE_FRAMES = 2540  # Fills a tape.
+PIECE_FRAMES = 2400  # Fills a tape.
 SPAN_SECONDS = 120  # A recording is analysed this much at a time.
 SILENT = 1e-7  # Under the last bit of 24-bit audio.
 USABLE_LEVELS = (0.01, 1.0)

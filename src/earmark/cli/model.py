@@ -1,0 +1,72 @@
+"""`earmark model`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from earmark.cli.common import Json, print_json
+
+model = typer.Typer(help="List, describe and download models.", no_args_is_help=True)
+Name = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="A name, a folder or a file.  [default: campplus]")]
+
+
+@model.command("list")
+def list_models(json: Json = False) -> None:
+    """List the named models, and whether each is installed."""
+    from earmark.model.about import about
+    from earmark.model.names import NAMED, open_model
+
+    for name in NAMED:
+        facts = about(open_model(name))
+        if json:
+            print_json(facts)
+        else:
+            print(f"{name:10}{'installed' if facts['installed'] else 'downloads':11}{facts['about']}")
+
+
+@model.command()
+def info(name: Name = None, json: Json = False) -> None:
+    """Show a model's error rates, licence and parts."""
+    from earmark.model.about import about
+    from earmark.model.names import open_model
+
+    facts = about(open_model(name))
+    if json:
+        print_json(facts)
+    else:
+        for key, value in facts.items():
+            print(f"{key:12} {_text(value)}")
+
+
+@model.command()
+def download(
+    name: Name = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="Write a copy for an offline machine.")
+    ] = None,
+) -> None:
+    """Fetch a model now, so that later commands need no network."""
+    from earmark.model.folder import check_model_path, write_model
+    from earmark.model.names import open_model
+
+    data = open_model(name)
+    if output:
+        check_model_path(output)
+        write_model(output, data, complete=True)
+        print(f"Wrote {data.name}. Use it with --model {output}")
+        return
+    for system in data.systems:
+        if system.extractor:
+            system.extractor.parts()
+    print(f"{data.name} is installed.")
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_text(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return "; ".join(map(_text, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
