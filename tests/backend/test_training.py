@@ -5,7 +5,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from earmark.backend.training import BackendSettings, train_backend
 from earmark.backend.transforms import fit_lda, fit_whitening
-from earmark.errors import FitError
+from earmark.errors import EarmarkWarning, FitError
 from tests.backend.synthetic import error_rate, speakers
 
 SUPERVISED = [
@@ -29,6 +29,7 @@ def test_lda_finds_the_directions_that_scikit_learn_finds():
     assert_allclose(np.abs(fit_lda(x, labels, 5).matrix), np.abs(theirs), atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:12 speakers cannot show")
 @pytest.mark.parametrize("settings", [*SUPERVISED, BackendSettings("cosine", whiten=True)])
 def test_fewer_speakers_and_clips_than_dimensions_still_give_a_useful_back_end(settings):
     backend = train_backend(*speakers(12, 3, 60), settings)
@@ -81,3 +82,13 @@ def test_the_order_of_the_clips_does_not_matter(settings):
 def test_impossible_settings_are_named(settings, words):
     with pytest.raises(FitError, match=words):
         train_backend(*speakers(5), settings)
+
+
+def test_heavy_tailed_plda_says_when_it_lacks_speakers():
+    with pytest.warns(EarmarkWarning, match="5 speakers cannot show the 8 directions"):
+        train_backend(*speakers(5), BackendSettings("heavy-tailed"))
+
+
+def test_vectors_saved_by_column_are_refused_at_once():
+    with pytest.raises(FitError, match="50,000 dimensions"):
+        train_backend(np.random.default_rng(0).normal(size=(8, 50_000)), np.arange(8) // 2)

@@ -93,6 +93,13 @@ def test_clips_without_a_speaker_are_reported_and_left_out(run):
     assert_scores_like("m", train_backend(TRAIN[0][20:], TRAIN[1][20:] // 2))
 
 
+@pytest.mark.parametrize(("layout", "words"), [("clip{row}", "no speaker"), ("set{row}/{k}/day/a.wav", "is unclear")])
+def test_speakers_are_not_guessed_from_unclear_ids(run, layout, words):
+    ids = [layout.format(row=row, k=k) for row, k in enumerate(TRAIN[1])]
+    write_embeddings("odd.npz", Voiceprints.from_vectors(ids, TRAIN[0]))
+    assert words in run("backend train odd.npz -o m", 2).err
+
+
 def test_a_back_end_on_our_vectors_keeps_their_extractor(run):
     ours = open_model("campplus").systems[0]
     save("ours.npz", *speakers(20, 3, 192), ours.extractor_id)
@@ -119,7 +126,7 @@ def test_adapt_holds_back_for_few_speakers_however_many_clips(run):
 
 
 def test_cohort_holds_only_means_of_several_people(run):
-    run("backend cohort train.npz --top 0 -o m")
+    assert "Use 250 speakers or more" in run("backend cohort train.npz --top 0 -o m").err
     cohort = open_model("m").systems[0].backend.cohort
     assert (cohort.vectors.shape, cohort.people, cohort.top) == ((20, 12), 5, None)
 

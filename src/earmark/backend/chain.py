@@ -122,7 +122,10 @@ class Backend:
         models = self.scorer.enrol(self.transform(vectors), owners)
         if self.cohort is None:
             return models
-        return replace(models, cohort_scores=self.cohort.summarise(self.scorer.matrix(models, self._cohort_tests)))
+        members = self._cohort_tests
+        parts = spans(max(len(models), 1), BLOCK_SCORES // len(members))
+        summaries = [self.cohort.summarise(self.scorer.matrix(models[span], members)) for span in parts]
+        return replace(models, cohort_scores=np.concatenate(summaries))
 
     def _test_block(self, vectors: np.ndarray) -> Side:
         tests = self.scorer.test(self.transform(vectors))

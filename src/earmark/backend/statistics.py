@@ -12,6 +12,7 @@ Labels = Sequence[str] | np.ndarray
 
 AMPLE = 4  # Samples per dimension from which an estimate is used as it is.
 FLOOR = 1e-6  # The smallest eigenvalue, as a share of the largest. Kaldi's LDA uses the same.
+MOST_DIMENSIONS = 4096  # A fit's time grows with their cube.
 
 
 def scarcity(samples: float, dim: int) -> float:
@@ -39,12 +40,22 @@ def check_share(value: float, name: str) -> float:
 
 def moments(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the covariance (divided by N) of (N, D) vectors."""
-    x = as_rows(vectors)
+    x = _fittable(vectors)
     if len(x) < 2 or (x == x[0]).all():
         raise FitError("A covariance needs at least two different vectors. Give more embeddings.")
     mean = x.mean(axis=0, dtype=np.float64)
     scatter = sum((gram(x[span] - mean) for span in spans(len(x), 2048)), start=np.zeros((len(mean),) * 2))
     return mean, scatter / len(x)
+
+
+def _fittable(vectors: np.ndarray) -> np.ndarray:
+    x = as_rows(vectors)
+    if x.shape[1] > MOST_DIMENSIONS:
+        raise FitError(
+            f"The vectors have {x.shape[1]:,} dimensions, and a fit takes at most {MOST_DIMENSIONS:,}. "
+            "Check that each row is one embedding."
+        )
+    return x
 
 
 def gram(x: np.ndarray) -> np.ndarray:
@@ -82,7 +93,7 @@ class SpeakerStatistics:
 
     @classmethod
     def of(cls, vectors: np.ndarray, speakers: Labels) -> "SpeakerStatistics":
-        x = as_rows(vectors)
+        x = _fittable(vectors)
         owners = number_speakers(speakers, len(x))
         counts = np.bincount(owners)
         if len(counts) < 2:

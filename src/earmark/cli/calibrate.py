@@ -32,7 +32,7 @@ Nist = Annotated[bool, typer.Option("--nist", help="Write the scores in NIST's l
 def calibrate(
     key: Key,
     output: Output,
-    scores: Annotated[Path | None, typer.Argument(metavar="[SCORES]", help="The scores of the key's trials.")] = None,
+    scores: Annotated[Path | None, typer.Argument(metavar="SCORES", help="The scores of the key's trials.")] = None,
     apply: Annotated[
         Path | None, typer.Option(metavar="SCORES", help="The scores to turn into LLRs. By default, those of the fit.")
     ] = None,

@@ -19,6 +19,7 @@ from earmark.model.names import NAMED, open_model
 from earmark.tasks.score import check_match, only_system
 
 Speakers = PathLike | Mapping[str, str] | None  # An utt2spk file or mapping. None takes the first folder of each id.
+FEW_MEMBERS = 50
 
 
 def read_all(paths: Sequence[PathLike]) -> Voiceprints:
@@ -109,6 +110,10 @@ def add_cohort(
     model = _checked(model, voiceprints)
     voiceprints, labels = label(voiceprints, speakers)
     cohort = Cohort.fit(voiceprints.vectors, labels, people=people, top=top)
+    if len(cohort.vectors) < FEW_MEMBERS:
+        warn(
+            f"A cohort of {len(cohort.vectors)} may do more harm than good. Use {FEW_MEMBERS * people} speakers or more."
+        )
     about = f"Normalised against {len(cohort.vectors):,} means made from {_size(voiceprints, labels)}."
     backend = replace(model.systems[0].backend, cohort=cohort)
     return with_backend(model, backend, f"{model.card.get('about', '')} {about}".strip())
@@ -117,6 +122,11 @@ def add_cohort(
 def label(voiceprints: Voiceprints, speakers: Speakers) -> tuple[Voiceprints, list[str]]:
     """The voiceprints that have a speaker, and those speakers."""
     if speakers is None:
+        if deep := next((name for name in voiceprints.ids if name.count("/") > 2), None):
+            raise FitError(
+                f"The id {deep} has more folders than <speaker>/<session>/clip, so its speaker is unclear. "
+                "Give --utt2spk, a file of lines 'clip speaker'."
+            )
         found = [labels_in_path(name)[0] for name in voiceprints.ids]
         source, fix = "The layout <speaker>/clip", "Give --utt2spk, a file of lines 'clip speaker'."
     else:
