@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from earmark.errors import FormatError
+from earmark.errors import EarmarkWarning, FormatError
 from earmark.formats.trial_speakers import find_speakers
 from earmark.formats.trials import Trials
 
@@ -34,6 +34,8 @@ def test_opaque_ids_are_linked_by_their_targets():
     key = trials(*[lambda speaker, clip: f"batch{clip}/{7 * speaker + 50 * clip}"] * 2)
     assert_right(key, found := find_speakers(key))
     assert "linked" in found.source
+    with pytest.warns(EarmarkWarning, match="may be too narrow"):
+        find_speakers(key.take(~key.labels | (key.enrol == 0)))
 
 
 def test_models_take_the_speaker_of_their_targets():

@@ -9,10 +9,8 @@ from earmark.cli.common import Json, print_json
 
 
 def evaluate(
-    trials: Annotated[Path, typer.Argument(metavar="TRIALS", help="The key: a trial list with labels.")],
-    scores: Annotated[
-        list[Path], typer.Argument(metavar="SCORES...", help="A score file for each system. The first is the baseline.")
-    ],
+    trials: Annotated[Path, typer.Argument(help="The key: a trial list with labels.")],
+    scores: Annotated[list[Path], typer.Argument(help="A score file for each system. The first is the baseline.")],
     prior: Annotated[
         float | None,
         typer.Option(metavar="P", help="The share of target trials that the costs assume.  [default: 0.05]"),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from earmark.errors import FormatError
+from earmark.errors import FormatError, warn
 from earmark.formats.columns import Column
 from earmark.formats.trials import Trials
 
@@ -89,6 +89,8 @@ def _from_targets(trials: Trials, targets: np.ndarray) -> Speakers:
     clips = _numbered(trials.enrol_ids, trials.test_ids, "")
     links = clips.enrol[trials.enrol[targets]], clips.test[trials.test[targets]]
     _, group = connected_components(coo_array((np.ones(len(targets)), links), (clips.count,) * 2), directed=False)
+    if (alone := np.mean(np.bincount(group)[group] == 1)) > 0.2:
+        warn(f"{alone:.0%} of the clips have no known speaker, so the intervals may be too narrow. Pass --utt2spk.")
     return Speakers(group[clips.enrol], group[clips.test], "speakers linked by target trials")
 
 
