@@ -89,8 +89,8 @@ def _from_targets(trials: Trials, targets: np.ndarray) -> Speakers:
     clips = _numbered(trials.enrol_ids, trials.test_ids, "")
     links = clips.enrol[trials.enrol[targets]], clips.test[trials.test[targets]]
     _, group = connected_components(coo_array((np.ones(len(targets)), links), (clips.count,) * 2), directed=False)
-    if (alone := np.mean(np.bincount(group)[group] == 1)) > 0.2:
-        warn(f"{alone:.0%} of the clips have no known speaker, so the intervals may be too narrow. Pass --utt2spk.")
+    if (alone := np.sum(np.bincount(group) == 1)) > max(10, len(group) / 5):
+        warn(f"{alone:,} clips have no known speaker, so the intervals may be too narrow. Pass --utt2spk.")
     return Speakers(group[clips.enrol], group[clips.test], "speakers linked by target trials")
 
 
