@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from earmark.errors import EarmarkError
 from earmark.output import cache_folder, whole
 
@@ -20,6 +22,9 @@ try:
 finally:
     if _blocked:
         del sys.modules[_CONVERTER]
+
+# The bindings set up their link to NumPy on first use, and deadlock if two threads get there at once.
+ov.Tensor(np.zeros(1, np.float32), shared_memory=True).data.copy()
 
 __all__ = ["compiled", "core", "ops", "ov"]
 
