@@ -58,6 +58,8 @@ def group_sums(x: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = N
 
 
 def group_means(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    if np.array_equal(groups, np.arange(len(x))):
+        return np.asarray(x, np.float64)
     return group_sums(x, groups) / np.bincount(groups)[:, None]
 
 

@@ -19,7 +19,7 @@ from earmark.errors import EarmarkError
 Scorer = Cosine | Plda | HeavyTailedPlda
 Pooling = Literal["exact", "mean", "kaldi"]
 
-BLOCK_ROWS = 2048
+BLOCK_ROWS = 512  # Few enough that a block and its temporaries stay in the cache.
 BLOCK_SCORES = 2**24
 
 
@@ -116,7 +116,7 @@ class Backend:
         return sizes if self.scorer.dim is None else [*sizes, self.scorer.dim]
 
     def _enrol_block(self, vectors: np.ndarray, owners: np.ndarray) -> Side:
-        if self.pooling != "exact":
+        if self.pooling != "exact" and (np.diff(owners) == 0).any():
             means = group_means(vectors, owners)
             vectors, owners = (means, np.arange(len(means))) if self.pooling == "mean" else (means[owners], owners)
         models = self.scorer.enrol(self.transform(vectors), owners)

@@ -73,13 +73,15 @@ class Plda:
         counts = np.bincount(owners)
         sizes, size_of = np.unique(counts, return_inverse=True)
         pull, variance = self._predictive(sizes)
-        expected = pull[size_of] * self._project(group_means(x, owners), counts[:, None])
-        vectors = expected / variance[size_of]
+        rows = size_of if len(sizes) > 1 else slice(None)  # One size needs no row of its own for each model.
+        expected = self._project(group_means(x, owners), 1 / (self.psi + 1 / sizes[:, None])[rows])
+        expected *= pull[rows]
+        vectors = expected / variance[rows]
         offsets = np.log((1 + self.psi) / variance).sum(axis=1)[size_of] - np.vecdot(expected, vectors)
         return Side.of(vectors.astype(np.float32), counts, offsets / 2)
 
     def test(self, x: np.ndarray) -> Side:
-        return Side.of(self._project(x, 1).astype(np.float32))
+        return Side.of(self._project(x, 1 / (self.psi + 1)).astype(np.float32))
 
     def pairs(self, models: Side, tests: Side, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         terms, size_of = self._test_terms(models, tests)
@@ -95,11 +97,12 @@ class Plda:
         scores += terms if len(terms) == 1 else terms[size_of]
         return scores
 
-    def _project(self, x: np.ndarray, counts: np.ndarray | int) -> np.ndarray:
+    def _project(self, x: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+        """Map to the diagonal space, in which the model expects each row to have these `precisions`."""
         u = (x - self.mean) @ self.transform.T
         if self.rescale:
-            excess = np.mean(u * u / (self.psi + 1 / counts), axis=1, keepdims=True)
-            u /= np.sqrt(np.where(excess > 0, excess, 1))
+            excess = np.vecdot(u * precisions, u)[:, None] / self.dim
+            u *= np.where(excess > 0, excess, 1) ** -0.5
         return u
 
     def _predictive(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

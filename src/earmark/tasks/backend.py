@@ -111,9 +111,7 @@ def add_cohort(
     voiceprints, labels = label(voiceprints, speakers)
     cohort = Cohort.fit(voiceprints.vectors, labels, people=people, top=top)
     if len(cohort.vectors) < FEW_MEMBERS:
-        warn(
-            f"A cohort of {len(cohort.vectors)} may do more harm than good. Use {FEW_MEMBERS * people} speakers or more."
-        )
+        warn(f"A cohort of {len(cohort.vectors)} may do harm. Use {FEW_MEMBERS * people} speakers or more.")
     about = f"Normalised against {len(cohort.vectors):,} means made from {_size(voiceprints, labels)}."
     backend = replace(model.systems[0].backend, cohort=cohort)
     return with_backend(model, backend, f"{model.card.get('about', '')} {about}".strip())

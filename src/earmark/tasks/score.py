@@ -11,7 +11,7 @@ from earmark.backend.calibration import Calibration
 from earmark.backend.cohort import TOP, Cohort
 from earmark.backend.quality import SPEECH_SECONDS
 from earmark.errors import FormatError, ModelError, warn
-from earmark.formats.voiceprint import Voiceprints
+from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.model.folder import ModelData, System
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Enrolments = Mapping[str, Sequence[str]]  # The clips of each model. An enrolment that is not here is itself a clip.
 Embeddings = Voiceprints | Sequence[Voiceprints]
 BLOCK = 2**16
+CLIPS = "clips"  # The measure that counts the clips on a side.
 
 
 def score_trials(
@@ -114,8 +115,8 @@ def by_system(model: ModelData, voiceprints: Embeddings) -> list[Voiceprints]:
             check_match(model, system, each)
         share = [each for index, each in enumerate(share) if each not in share[:index]]
         joined.append(Voiceprints.concatenate(share))
-        if len(share) > 1:
-            joined[-1].check()
+        if len(share) > 1 and len(set(joined[-1].ids)) < len(joined[-1]):
+            joined[-1].check()  # It names the repeated id.
     return joined
 
 
@@ -141,6 +142,20 @@ def raw_scores(
     return scores
 
 
+def pool_measures(
+    voiceprints: Voiceprints, owners: np.ndarray, rows: np.ndarray | slice = slice(None)
+) -> dict[str, np.ndarray]:
+    """The measures of models, where the clip at `rows[i]` belongs to `owners[i]`. Seconds add up and others average."""
+    counts = np.bincount(owners)
+    means = {name: np.bincount(owners, values[rows]) / counts for name, values in voiceprints.quality.items()}
+    return {SPEECH_SECONDS: np.bincount(owners, voiceprints.speech_seconds[rows]), **means, CLIPS: counts.astype(float)}
+
+
+def clip_measures(voiceprint: Voiceprint) -> dict[str, float]:
+    """The measures of a side that is one clip."""
+    return {SPEECH_SECONDS: voiceprint.speech_seconds, **voiceprint.quality, CLIPS: 1.0}
+
+
 @dataclass(frozen=True, eq=False)
 class TrialMeasures:
     """The quality measures of each trial's two sides. Index it by trials to get what a calibration takes."""
@@ -153,11 +168,11 @@ class TrialMeasures:
     def of(
         cls, names: Sequence[str], trials: "Trials", sets: Sequence[Voiceprints], enrolments: Enrolments | None = None
     ) -> "TrialMeasures":
-        """Take each value from the first set that has it. Over a model's clips, seconds add up and others average."""
+        """Take each value from the first set that has it."""
         measures = cls(trials, {}, {})
         for voiceprints in sets:
             columns = {SPEECH_SECONDS: voiceprints.speech_seconds, **voiceprints.quality}
-            wanted = [name for name in names if name in columns and not np.isnan(columns[name]).all()]
+            wanted = [name for name in names if name == CLIPS or not np.isnan(columns.get(name, np.nan)).all()]
             if not wanted:
                 continue
             models, tests = (
@@ -165,8 +180,9 @@ class TrialMeasures:
                 _Clips.of(trials.test_ids, voiceprints),
             )
             for side, clips in (measures.enrol, models), (measures.test, tests):
+                pooled = pool_measures(voiceprints, clips.owners, clips.rows)
                 for name in wanted:
-                    values = clips.pool(columns[name], add=name == SPEECH_SECONDS)
+                    values = np.append(pooled[name], np.nan)[clips.places]
                     np.copyto(side.setdefault(name, values), values, where=np.isnan(side[name]))
         return measures
 
@@ -210,10 +226,6 @@ class _Clips:
         complete = np.bincount(whose[rows < 0], minlength=len(ids)) == 0
         places = np.where(complete, np.cumsum(complete) - 1, -1).astype(np.int32)
         return cls(places, rows[complete[whose]], places[whose[complete[whose]]])
-
-    def pool(self, values: np.ndarray, *, add: bool) -> np.ndarray:
-        sums = np.bincount(self.owners, values[self.rows])
-        return np.append(sums if add else sums / np.bincount(self.owners), np.nan)[self.places]
 
 
 def _check_sides(trials: "Trials") -> None:
