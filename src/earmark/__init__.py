@@ -5,18 +5,35 @@ from typing import TYPE_CHECKING
 from earmark.errors import AudioError, EarmarkError, EarmarkWarning, FitError, FormatError, ModelError, NoSpeechError
 
 if TYPE_CHECKING:
-    from earmark.api import Model, Scored, Verdict, Voiceprint, Voiceprints, load, read_embeddings, write_embeddings
+    from earmark.api import (
+        Enrolled,
+        Gallery,
+        Identity,
+        Model,
+        Scored,
+        UnknownPersonError,
+        Verdict,
+        Voiceprint,
+        Voiceprints,
+        load,
+        read_embeddings,
+        write_embeddings,
+    )
 
 __all__ = [
     "AudioError",
     "EarmarkError",
     "EarmarkWarning",
+    "Enrolled",
     "FitError",
     "FormatError",
+    "Gallery",
+    "Identity",
     "Model",
     "ModelError",
     "NoSpeechError",
     "Scored",
+    "UnknownPersonError",
     "Verdict",
     "Voiceprint",
     "Voiceprints",

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -15,13 +15,18 @@ from earmark.errors import AudioError, EarmarkError, ModelError
 from earmark.formats.clip import Clip
 from earmark.formats.embeddings import read_embeddings
 from earmark.formats.embeddings import write_embeddings as write_embeddings
+from earmark.formats.gallery import UnknownPersonError as UnknownPersonError
 from earmark.formats.inputs import find_clips
 from earmark.formats.labels import read_enrolments
 from earmark.formats.text import PathLike
 from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.model.folder import ModelData, write_model
 from earmark.model.names import open_model
+from earmark.tasks import gallery
 from earmark.tasks.embed import Embedded, Embedder, Progress
+from earmark.tasks.gallery import Enrolled as Enrolled
+from earmark.tasks.gallery_model import model_source
+from earmark.tasks.gallery_search import Identity as Identity
 from earmark.tasks.score import Enrolments, score_trials, trial_thresholds
 from earmark.tasks.verify import FALSE_ACCEPTS, Verdict, compare
 
@@ -36,7 +41,7 @@ def load(model: PathLike | None = None, *, workers: int | None = None, float32: 
 
     It uses `workers` cores, by default all. `float32` turns off the 8-bit arithmetic.
     """
-    return Model(open_model(model), workers=workers, float32=float32)
+    return Model(open_model(model), workers=workers, float32=float32, source=model_source(model))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +61,8 @@ class Model:
     With `vad=False`, whole recordings are embedded instead of only their speech.
     """
 
-    def __init__(self, data: ModelData, *, workers: int | None = None, float32: bool = False) -> None:
-        self.data = data
+    def __init__(self, data: ModelData, *, workers: int | None = None, float32: bool = False, source: str = "") -> None:
+        self.data, self.source = data, source  # A gallery remembers `source`, the name or path that it was loaded from.
         self._workers, self._float32 = workers, float32
 
     def __repr__(self) -> str:
@@ -120,7 +125,7 @@ class Model:
     ) -> Embedded:
         """Embed files, folders, lists and Kaldi data directories. The result has `voiceprints` and `failures`."""
         part = Part(channel, start, end)
-        clips = [_within(clip, part) for clip in find_clips(inputs, root=root, allow_commands=allow_commands)]
+        clips = [within(clip, part) for clip in find_clips(inputs, root=root, allow_commands=allow_commands)]
         return self._only_embedder().embed_clips(clips, vad=vad, progress=progress)
 
     def score(
@@ -195,11 +200,28 @@ class Model:
             raise ModelError(f"{self.data.name}: fuses several systems, and a voiceprint is of one. Give it audio.")
 
 
+class Gallery(gallery.Gallery):
+    """Known people, kept in one file that the first enrolment makes. Threads and programs may share one.
+
+    It uses the model that it remembers, unless `model` gives a name, a path or a loaded model.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        model: Model | PathLike | None = None,
+        *,
+        workers: int | None = None,
+        float32: bool = False,
+    ) -> None:
+        super().__init__(path, model, partial(load, workers=workers, float32=float32))
+
+
 def _both(value: Value | tuple[Value, Value]) -> tuple[Value, Value]:
     return value if isinstance(value, tuple) else (value, value)
 
 
-def _within(clip: Clip, part: Part) -> Clip:
+def within(clip: Clip, part: Part) -> Clip:
     """Apply `part` to a clip, unless its list already chose a channel or a span."""
     span = clip.part if clip.part.start or clip.part.end else part
     return replace(clip, part=Part(clip.part.channel or part.channel, span.start, span.end))

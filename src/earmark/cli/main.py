@@ -12,6 +12,9 @@ from earmark.errors import EarmarkError, EarmarkWarning
 # Each is a function or a Typer group, in the module of the same name.
 COMMANDS: list[str] = [
     "verify",
+    "enroll",
+    "identify",
+    "gallery",
     "embed",
     "score",
     "model",

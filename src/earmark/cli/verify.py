@@ -14,8 +14,11 @@ Value = TypeVar("Value")
 
 
 def verify(
-    a: Annotated[Path, typer.Argument(metavar="A", help="A recording of one person.")],
+    a: Annotated[str, typer.Argument(metavar="A", help="A recording of one person, or with --gallery a name.")],
     b: Annotated[Path, typer.Argument(metavar="B", help="The recording to compare with it.")],
+    gallery: Annotated[
+        Path | None, typer.Option("--gallery", metavar="GALLERY", help="Compare B with a person in this gallery.")
+    ] = None,
     model: ModelName = None,
     false_accepts: Annotated[float, typer.Option(metavar="SHARE", help=FALSE_ACCEPTS_HELP)] = 0.01,
     channel: Annotated[list[int] | None, typer.Option(metavar="N", help=f"The channel, from 1. {TWICE}")] = None,
@@ -29,29 +32,33 @@ def verify(
 
     The exit status is 0 for the same speaker, 1 for different speakers and 2 for an error.
     """
-    from earmark.api import load
+    from earmark.api import Gallery, load
     from earmark.report.words import in_words
     from earmark.tasks.verify import score_name
 
-    loaded = load(model, float32=float32)
-    verdict = loaded.verify(
-        a,
-        b,
-        false_accepts=false_accepts,
-        channel=_pair("--channel", channel or [None]),
-        start=_pair("--start", start or [0.0]),
-        end=_pair("--end", end or [None]),
-        vad=vad,
-    )
+    channels, starts = _pair("--channel", channel or [None]), _pair("--start", start or [0.0])
+    ends = _pair("--end", end or [None])
+    if gallery is None:
+        loaded = load(model, float32=float32)
+        verdict = loaded.verify(
+            Path(a), b, false_accepts=false_accepts, channel=channels, start=starts, end=ends, vad=vad
+        )
+        data = loaded.data
+    else:
+        if any(first != second for first, second in (channels, starts, ends)):
+            raise EarmarkError("With --gallery there is one recording. Give --channel, --start and --end only once.")
+        known = Gallery(gallery, model, float32=float32)
+        verdict = known.verify(
+            a, b, false_accepts=false_accepts, channel=channels[1], start=starts[1], end=ends[1], vad=vad
+        )
+        data = known.model.data
     if verdict.llr is None:
-        name = score_name(loaded.data)
+        name = score_name(data)
         if json:
             print_json({name: verdict.score, "speech_seconds": verdict.speech_seconds})
         else:
             print(f"{name} {verdict.score:.3f}")
-        raise ModelError(
-            f"{loaded.data.name}: has no calibration, so there is no decision. Fit one with `earmark calibrate`."
-        )
+        raise ModelError(f"{data.name}: has no calibration, so there is no decision. Fit one with `earmark calibrate`.")
     if json:
         print_json({key: getattr(verdict, key) for key in ("llr", "same", "threshold", "speech_seconds")})
     else:

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from earmark.backend.cosine import Cosine
-from earmark.backend.quality import SPEECH_SECONDS
 from earmark.errors import ModelError
 from earmark.formats.voiceprint import Voiceprint, Voiceprints, same_extractor
 from earmark.model.folder import ModelData
-from earmark.tasks.score import check_match
+from earmark.tasks.score import check_match, clip_measures
 
 FALSE_ACCEPTS = 0.01
 
@@ -47,7 +46,7 @@ def compare(
     seconds = enrol[0].speech_seconds, test[0].speech_seconds
     if model.calibration is None:
         return Verdict(None, None, None, seconds, scores[0])
-    measures = [{SPEECH_SECONDS: side.speech_seconds, **side.quality} for side in (enrol[0], test[0])]
+    measures = clip_measures(enrol[0]), clip_measures(test[0])
     llr = model.calibration.apply(np.array([scores]), *measures).item()
     threshold = model.calibration.trial_thresholds(false_accepts, *measures).item()
     return Verdict(llr, llr >= threshold, threshold, seconds, scores[0])

@@ -1,0 +1,306 @@
+"""The gallery file: one SQLite database. docs/gallery.md has the tables.
+
+Every release opens every earlier version. Add a column without raising VERSION only if old readers may ignore it.
+"""
+
+import json
+import secrets
+import sqlite3
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+import numpy as np
+
+from earmark.errors import EarmarkError, FormatError, ModelError
+from earmark.formats.gallery_names import name_key, person_name
+from earmark.formats.text import exists
+from earmark.formats.voiceprint import Voiceprint, Voiceprints
+
+VERSION = 1
+APPLICATION_ID = int.from_bytes(b"Earm")
+VOICE = "voice"
+SHORT_HASH = 8  # This much of its hash names a clip for users.
+PATIENCE = 60  # Seconds to wait for another writer.
+TABLES = """
+    CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE extractors (
+        modality TEXT NOT NULL, extractor TEXT NOT NULL, size INTEGER NOT NULL, PRIMARY KEY (modality, extractor));
+    CREATE TABLE people (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, name TEXT NOT NULL);
+    CREATE TABLE prints (
+        person INTEGER NOT NULL REFERENCES people, clip TEXT NOT NULL, modality TEXT NOT NULL, extractor TEXT NOT NULL,
+        source TEXT NOT NULL, seconds REAL, quality_names TEXT NOT NULL, quality BLOB NOT NULL, vector BLOB NOT NULL,
+        UNIQUE (person, clip, modality, extractor));
+    CREATE INDEX clips ON prints (clip)
+"""
+_OPENING = threading.Lock()  # Closing any handle of a file drops the locks that the whole process holds on it.
+
+
+class UnknownPersonError(EarmarkError):
+    """A gallery has nobody of that name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """What one extractor made of one clip of one person."""
+
+    name: str
+    source: str  # What the clip was called when it was enrolled.
+    voiceprint: Voiceprint  # Its `clip_hash` tells clips apart.
+    modality: str = VOICE
+
+
+@dataclass(frozen=True)
+class Person:
+    name: str
+    clips: int
+    speech_seconds: float
+
+
+class Tables:
+    """A gallery during one transaction. `reading` and `writing` make one."""
+
+    def __init__(self, path: Path, database: sqlite3.Connection) -> None:
+        self.path, self._run = path, database.execute
+
+    def fact(self, key: str) -> str:
+        """`model` is a name or a path. `revision` changes with every write. "" if there is no such fact."""
+        return next(self._run("SELECT value FROM facts WHERE key = ?", [key]), [""])[0]
+
+    def set_fact(self, key: str, value: str) -> None:
+        self._run("REPLACE INTO facts VALUES (?, ?)", [key, value])
+
+    def extractors(self, modality: str = VOICE) -> dict[str, int]:
+        """The size of each extractor's vectors."""
+        return dict(self._run("SELECT extractor, size FROM extractors WHERE modality = ?", [modality]))
+
+    def check_extractors(self, wanted: Iterable[str], modality: str = VOICE) -> None:
+        """Refuse an extractor that the gallery's people were not enrolled with."""
+        if (known := self.extractors(modality)) and (others := set(wanted) - set(known)):
+            raise ModelError(
+                f"{self.path}: was made with {self.fact('model') or 'another model'} (extractor {min(known)}), and "
+                f"the extractor {min(others) or 'of these vectors'} does not match. "
+                "Use that model, or enrol the recordings again into a new gallery."
+            )
+
+    def names(self) -> dict[int, str]:
+        return dict(self._run("SELECT id, name FROM people"))
+
+    def count(self) -> int:
+        return next(self._run("SELECT count(*) FROM people"))[0]
+
+    def people(self) -> list[Person]:
+        rows = self._run(
+            """SELECT name, count(*), total(seconds) FROM people JOIN
+            (SELECT person, max(seconds) AS seconds FROM prints GROUP BY person, clip) ON person = id GROUP BY id"""
+        )
+        return sorted((Person(*row) for row in rows), key=lambda person: (person.name.casefold(), person.name))
+
+    def find(self, name: str) -> int | None:
+        return next(self._run("SELECT id FROM people WHERE key = ?", [name_key(name)]), [None])[0]
+
+    def person(self, name: str) -> int:
+        """The number of a person who must be there."""
+        if (number := self.find(name)) is not None:
+            return number
+        name = person_name(name)
+        known = {other.casefold(): other for (other,) in self._run("SELECT name FROM people LIMIT 5000")}
+        alike = get_close_matches(name.casefold(), known, 1, 0.75)
+        fix = f"Did you mean {known[alike[0]]}?" if alike else "See `earmark gallery list`."
+        raise UnknownPersonError(f"{self.path}: has nobody named {name}. {fix}")
+
+    def name(self, person: int) -> str:
+        return next(self._run("SELECT name FROM people WHERE id = ?", [person]))[0]
+
+    def holders(self, clip: str) -> list[str]:
+        """The names of the people who have this clip."""
+        rows = self._run("SELECT DISTINCT name FROM prints JOIN people ON person = id WHERE clip = ?", [clip])
+        return [name for (name,) in rows]
+
+    def voiceprints(
+        self, extractor: str, people: Iterable[int] | None = None, modality: str = VOICE
+    ) -> tuple[np.ndarray, Voiceprints]:
+        """The number of each clip's person, and its voiceprint, whose id is its hash. By default, everybody's."""
+        query = "SELECT person, clip, seconds, quality_names, quality, vector FROM prints"
+        query += " WHERE modality = ? AND extractor = ?"
+        if people is None:
+            rows = self._run(query, [modality, extractor]).fetchall()
+        else:
+            rows = [row for one in people for row in self._run(f"{query} AND person = ?", [modality, extractor, one])]
+        owners, clips, seconds, layouts, values, blobs = ([row[column] for row in rows] for column in range(6))
+        alike, quality = defaultdict(list), {}
+        for row, layout in enumerate(layouts):
+            alike[layout].append(row)
+        for layout, places in alike.items():
+            names = json.loads(layout)
+            table = np.frombuffer(b"".join(values[row] for row in places), "<f8").reshape(len(places), len(names))
+            for name, column in zip(names, table.T, strict=True):
+                quality.setdefault(name, np.full(len(rows), np.nan))[places] = column
+        vectors = np.frombuffer(b"".join(blobs), "<f4").reshape(len(rows), self.extractors(modality).get(extractor, 0))
+        return np.array(owners, np.intp), Voiceprints(
+            clips, vectors, extractor, np.array(seconds, float), quality, clips
+        )
+
+    def entries(self, people: Iterable[int] | None = None) -> Iterator[Entry]:
+        query = """SELECT name, source, modality, vector, extractor, seconds, quality_names, quality, clip
+            FROM prints JOIN people ON person = id WHERE person = ? ORDER BY prints.rowid"""
+        for person in self.names() if people is None else people:
+            for name, source, modality, vector, extractor, seconds, names, values, clip in self._run(query, [person]):
+                quality = dict(zip(json.loads(names), np.frombuffer(values, "<f8").tolist(), strict=True))
+                seconds = np.nan if seconds is None else seconds
+                voiceprint = Voiceprint(np.frombuffer(vector, "<f4"), extractor, seconds, quality, clip)
+                yield Entry(name, source, voiceprint, modality)
+
+    def add(self, entries: Sequence[Entry], model: str) -> list[bool]:
+        """Store entries, and say of each whether it was new. An empty gallery takes `model` as its own."""
+        if not self.count():
+            self.set_fact("model", model)
+        kinds = {(each.modality, each.voiceprint.extractor, each.voiceprint.vector.size) for each in entries}
+        for modality, extractor, _ in kinds:
+            self.check_extractors([extractor], modality)
+        for modality, extractor, size in sorted(kinds):
+            self._run("INSERT OR IGNORE INTO extractors VALUES (?, ?, ?)", [modality, extractor, size])
+            if (usual := self.extractors(modality)[extractor]) != size:
+                raise ModelError(f"{self.path}: cannot mix vectors of {usual} and {size} values. Embed with one model.")
+        numbers = {
+            name: self.find(name)
+            or self._run("INSERT INTO people (key, name) VALUES (?, ?)", [name_key(name), person_name(name)]).lastrowid
+            for name in dict.fromkeys(each.name for each in entries)
+        }
+        insert = "INSERT INTO prints VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        return [self._run(insert, [numbers[each.name], *_columns(each)]).rowcount > 0 for each in entries]
+
+    def rename(self, old: str, new: str, *, merge: bool = False) -> None:
+        person, other = self.person(old), self.find(new)
+        if other in (None, person):
+            self._run("UPDATE people SET key = ?, name = ? WHERE id = ?", [name_key(new), person_name(new), person])
+        elif merge:
+            self._run("UPDATE OR IGNORE prints SET person = ? WHERE person = ?", [other, person])
+            self.remove(person)
+        else:
+            raise EarmarkError(
+                f"{self.path}: already has {person_name(new)}. Choose another name, or --merge if they are one person."
+            )
+
+    def remove(self, person: int, clip: str | None = None) -> None:
+        """Delete a person, or one of their clips. Whoever has no clip left goes too."""
+        self._run(
+            "DELETE FROM prints WHERE person = :who AND clip = coalesce(:clip, clip)", {"who": person, "clip": clip}
+        )
+        self._run("DELETE FROM people WHERE id = ? AND NOT EXISTS (SELECT 1 FROM prints WHERE person = id)", [person])
+        self._run(
+            """DELETE FROM extractors AS e WHERE NOT EXISTS
+            (SELECT 1 FROM prints WHERE modality = e.modality AND extractor = e.extractor)"""
+        )
+        self.set_fact("unswept", secrets.token_hex(8))
+
+
+@contextmanager
+def reading(path: Path, *, missing_ok: bool = False) -> Iterator[Tables]:
+    """One consistent view. With `missing_ok`, a gallery that does not exist yet is empty."""
+    if not missing_ok or exists(path):
+        with _connection(path) as database:
+            database.execute("BEGIN")
+            if _is_made(path, database):
+                yield Tables(path, database)
+                return
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.executescript(TABLES)
+        yield Tables(path, database)
+
+
+@contextmanager
+def writing(path: Path, *, create: bool = False) -> Iterator[Tables]:
+    """All of the block's changes are on the disk when it ends, or else none is."""
+    with _connection(path, create=create) as database:
+        database.execute("BEGIN IMMEDIATE")
+        if not _is_made(path, database):
+            path.chmod(0o600)
+            for statement in *TABLES.split(";"), f"PRAGMA application_id = {APPLICATION_ID}":
+                database.execute(statement)
+            database.execute(f"PRAGMA user_version = {VERSION}")
+        yield (tables := Tables(path, database))
+        tables.set_fact("revision", secrets.token_hex(8))
+        database.execute("COMMIT")
+
+
+def sweep(path: Path) -> None:
+    """Rebuild the file if anything was removed: deleting zeroes a row, but not the copies left as pages were split.
+
+    The need is noted in the file, so a sweep that a crash or a full disk cut short is made up for by the next.
+    """
+    with reading(path) as tables:
+        removal = tables.fact("unswept")
+    if not removal:
+        return
+    try:
+        with _connection(path) as database:
+            database.execute("VACUUM")
+            database.execute("DELETE FROM facts WHERE key = 'unswept' AND value = ?", [removal])
+    except EarmarkError as error:
+        raise EarmarkError(
+            f"{error} What was forgotten is gone, but may leave traces until you repeat this."
+        ) from error
+
+
+def _columns(entry: Entry) -> list[object]:
+    made = entry.voiceprint
+    quality = json.dumps(list(made.quality)), np.array(list(made.quality.values()), "<f8").tobytes()
+    vector = np.asarray(made.vector, "<f4").tobytes()
+    return [made.clip_hash, entry.modality, made.extractor, entry.source, float(made.speech_seconds), *quality, vector]
+
+
+def _is_made(path: Path, database: sqlite3.Connection) -> bool:
+    """An empty file is a gallery whose first enrolment has not been confirmed."""
+    application, version, changes = (
+        database.execute(f"PRAGMA {name}").fetchone()[0]
+        for name in ("application_id", "user_version", "schema_version")
+    )
+    if application != APPLICATION_ID and (application or changes or path.stat().st_size):
+        raise FormatError(f"{path}: is not an Earmark gallery. Check the path, and that the gallery comes first.")
+    if version > VERSION:
+        raise FormatError(f"{path}: has format version {version}, and this Earmark reads up to {VERSION}. Upgrade it.")
+    return application == APPLICATION_ID
+
+
+@contextmanager
+def _connection(path: Path, *, create: bool = False) -> Iterator[sqlite3.Connection]:
+    """A connection for each transaction lets threads, forks and other programs share a gallery."""
+    try:
+        with _OPENING:
+            if create and not exists(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with suppress(FileExistsError):
+                    path.resolve().touch(0o600, exist_ok=False)
+            if not path.is_file():
+                cause = "is not a gallery file" if exists(path) else "does not exist"
+                raise FormatError(f"{path}: {cause}. Check the path, or start a gallery with `earmark enroll`.")
+            database = sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", PATIENCE, isolation_level=None, uri=True)
+        with closing(database):
+            # The rollback journal goes with each commit, whereas a write-ahead log would keep forgotten people.
+            for setting in "secure_delete = ON", "synchronous = EXTRA", "fullfsync = ON", "temp_store = MEMORY":
+                database.execute(f"PRAGMA {setting}")
+            yield database
+    except OSError as error:
+        raise EarmarkError(f"{path}: cannot be used ({error.strerror}). Choose another path, or make room.") from error
+    except sqlite3.Error as error:
+        raise _explained(path, error) from error
+    except ValueError as error:
+        raise FormatError(f"{path}: is damaged ({error}). Restore it from a copy.") from error
+
+
+def _explained(path: Path, error: sqlite3.Error) -> EarmarkError:
+    match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+        case sqlite3.SQLITE_NOTADB:
+            return FormatError(f"{path}: is not an Earmark gallery. Check the path, and that the gallery comes first.")
+        case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+            return EarmarkError(f"{path}: the disk is full or failing. What was confirmed before is safe. Make room.")
+        case sqlite3.SQLITE_BUSY:
+            return EarmarkError(f"{path}: another program has kept it locked for {PATIENCE} s. Try again later.")
+        case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
+            return EarmarkError(f"{path}: cannot be used ({error}). Check who may write to it and to its folder.")
+    return FormatError(f"{path}: is damaged ({error}). Restore it from a copy.")

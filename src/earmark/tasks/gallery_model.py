@@ -1,0 +1,56 @@
+"""Which model a gallery uses."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from earmark.errors import ModelError
+from earmark.formats.gallery import Tables
+from earmark.formats.text import PathLike, absolute, exists
+from earmark.model.folder import ModelData
+from earmark.model.names import DEFAULT, NAMED, open_model
+from earmark.tasks.embed import Embedder
+
+
+class Loaded(Protocol):
+    """What a gallery needs of an `earmark.Model`."""
+
+    data: ModelData
+    source: str
+
+    @property
+    def embedders(self) -> list[Embedder]: ...
+
+
+def model_source(model: PathLike | None) -> str:
+    """The name or the whole path that opens `model` again, from any folder."""
+    model = model or os.environ.get("EARMARK_MODEL") or DEFAULT
+    return model if isinstance(model, str) and model in NAMED else str(absolute(Path(model).expanduser()))
+
+
+def extractors_of(model: ModelData) -> list[str]:
+    return [system.extractor_id for system in model.systems]
+
+
+def remembered_model(tables: Tables) -> str | None:
+    """What to open when no model is given. None for a new gallery, which takes the default.
+
+    `EARMARK_MODEL` is only a default. It stands in for a named model, as on an offline machine, or for one that has
+    gone, and only if it has the gallery's extractors.
+    """
+    remembered, extractors = tables.fact("model"), set(tables.extractors())
+    if not extractors:
+        return None
+    if remembered and remembered not in NAMED and exists(Path(remembered)):
+        return remembered
+    if usual := os.environ.get("EARMARK_MODEL"):
+        with suppress(ModelError):
+            if set(extractors_of(open_model(usual))) == extractors:
+                return usual
+    if remembered in NAMED:
+        return remembered
+    cause = f"its model {remembered} is no longer there" if remembered else "its model was never saved"
+    raise ModelError(
+        f"{tables.path}: {cause}. Pass --model, or say where it is for good with `earmark gallery model GALLERY MODEL`."
+    )
