@@ -18,6 +18,8 @@ from earmark.frontend.quality import measure_quality
 
 FRAME_RATE = 100
 LEAST_FRAMES = 30
+MARGIN_FRAMES = 25
+PADDING_BAND = -15.5  # A frame with no band above this log energy is digital silence, not the sound of a room.
 WHOLE_FRAMES = 6000  # Up to this much speech is embedded as one. More is cut into pieces, whose vectors are averaged.
 PIECE_FRAMES = 2400  # Fills a tape.
 SPAN_SECONDS = 120  # A recording is analysed this much at a time.
@@ -38,9 +40,8 @@ def analyse_span(samples: np.ndarray, rate: int, settings: FeatureSettings, *, d
     """Without `detect`, all but digital silence counts as speech, and a usable level is left as it is."""
     loudness = level(samples, rate)
     if loudness > SILENT and (detect or not USABLE_LEVELS[0] < loudness < USABLE_LEVELS[1]):
-        samples = samples * np.float32(
-            USUAL_LEVEL / loudness
-        )  # The floor under the bands makes features hear the level.
+        # The floor under the bands makes the features depend on the level.
+        samples = samples * np.float32(USUAL_LEVEL / loudness)
     heard = analyse(_resampled(samples, rate, vad.SETTINGS.rate), vad.SETTINGS)
     speech = (heard.log_energy > -5) & (loudness > SILENT)  # One step of 16-bit audio in a frame gives 0.
     if detect:
@@ -95,7 +96,13 @@ class Speech:
             return span.values[:0]
         self.frames += count
         self._quality.update({name: count * value for name, value in measure_quality(span.fbank[span.speech]).items()})
-        return span.values[span.speech] if self.detect else span.values
+        return span.values[_with_margins(span)] if self.detect else span.values
+
+
+def _with_margins(span: Span) -> np.ndarray:
+    """The speech and the quiet around it. Networks are trained with their pauses, and do worse without."""
+    near = np.convolve(span.speech, np.ones(2 * MARGIN_FRAMES + 1, np.float32))[MARGIN_FRAMES:-MARGIN_FRAMES] > 0
+    return span.speech | (near & (span.fbank.max(axis=1) > PADDING_BAND))
 
 
 def _gather(blocks: Iterable[np.ndarray], size: int, whole: int) -> Iterator[np.ndarray]:
