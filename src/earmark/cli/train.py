@@ -62,7 +62,8 @@ def train(
     if work and work.resolve().is_relative_to(output):
         raise EarmarkError(f"{work}: is inside the model folder, which must stay empty until the end. Move --work.")
     clips = find_clips(inputs, allow_commands=allow_commands)
-    held, unlabelled = (path and find_clips(path, allow_commands=allow_commands) for path in (validation, target))
+    held = find_clips(validation, allow_commands=allow_commands) if validation else None
+    unlabelled = find_clips(target, allow_commands=allow_commands) if target else []
 
     from earmark.report.training import write_training_report
     from earmark.training.job import Job
@@ -73,7 +74,7 @@ def train(
     chosen = read_settings(settings, trainable.settings(scale)) if settings else trainable.settings(scale)
     scratch = output.with_name(f"{output.name}.earmark-work")
     with stages() as progress:
-        job = Job(clips, output, work or scratch, held, unlabelled or (), start, device, workers, progress)
+        job = Job(clips, output, work or scratch, held, unlabelled, start, device, workers, progress)
         outcome = trainable.train(job, chosen)
     if outcome is None:
         return

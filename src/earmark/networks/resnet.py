@@ -54,14 +54,15 @@ class ResNet34(Network):
             for place in range(count):
                 blocks.append(self.kind(channels, inner, 2 if stage and not place else 1))
                 channels = inner * self.kind.expansion
+        self.strides = [block.stride for block in blocks]
         self.blocks = nn.ModuleList(blocks)
         self.embedding = nn.Linear(2 * channels * -(-inputs // 8), 256)
 
     def frames(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
         x = self.stem(features.unsqueeze(1)).relu_()
-        for block in self.blocks:
+        for block, stride in zip(self.blocks, self.strides, strict=True):
             x = block(x, mask)
-            mask = strided(mask, block.stride)
+            mask = strided(mask, stride)
         return x.flatten(1, 2)
 
 

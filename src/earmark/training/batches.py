@@ -50,7 +50,7 @@ class Crops:
             size = math.ceil((frames + 3) * speed * features.rate / FRAME_RATE)  # The last frame's window needs 3 more.
             samples = change_speed(self._stretch(entry, size, rng).ravel(), speed)
             values = analyse(self.augmenter(samples, rng) if self.augmenter else samples, features).values[:frames]
-        if self.settings.colour:
+        if self.settings.colour and features.kind == "fbank":
             values += random_curve(values.shape[1], self.settings.colour, rng)
         values = finish(values, features)
         for view in (values, values.T):

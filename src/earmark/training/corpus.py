@@ -147,6 +147,8 @@ def prepare(versions: Versions, job: Job, workers: int) -> Corpus:
 
 
 def stamp(audio: object) -> object:
+    if isinstance(audio, tuple):
+        return hashlib.sha256(audio[0].tobytes()).hexdigest(), audio[1]
     if isinstance(audio, Path) and os.access(audio, os.R_OK):
         return audio.resolve(), audio.stat().st_size, audio.stat().st_mtime_ns
     return audio

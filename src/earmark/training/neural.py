@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 
-from earmark.errors import FitError, ModelError
+from earmark.errors import FitError, ModelError, warn
 from earmark.extractors.spec import ExtractorSpec
 from earmark.formats.inputs import Clip
 from earmark.frontend.features import finish
@@ -34,8 +34,6 @@ HELD_OUT = DataSettings(least_seconds=0.5, speeds=(1.0,), copies=1)
 
 def train_neural(job: Job, settings: NeuralSettings) -> Outcome | None:
     """Write the model. Under torchrun the first process does, and the others return None."""
-    if bool(job.target) != (settings.adversary != "none"):
-        raise FitError('Adversarial training needs both --target and the setting adversary = "gan" or "reversal".')
     clips, held = split(job.clips, job.validation)
     start = None if job.start is None else trainable_extractor(job.start)
     network = starting_network(settings, start)
@@ -53,8 +51,10 @@ def train_neural(job: Job, settings: NeuralSettings) -> Outcome | None:
         history = fit(network, batches, validate, checkpoint, place, job.progress, pretrained=start is not None)
     if place.rank:
         return None
+    if history.eer[-1] > history.eer[0]:
+        warn(f"Training raised the held-out EER from {history.eer[0]:.1f}% to {history.eer[-1]:.1f}%. Add speakers.")
     held = [held[number] for number in np.unique(validation.entries["clip"])]
-    facts = {
+    facts: dict[str, float | str] = {
         "network": settings.network,
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
         "speakers": len({clip.speaker for clip in clips}),

@@ -57,7 +57,8 @@ def embed_copies(
     plain = replace(augment, reverb=0, noise=0, music=0, babble=0, clip=0, telephone=0, narrowband=0, codec=0)
     far = augmenter_for(replace(plain, reverb=1, noise=0.5, music=0.1, babble=0.3), RATE, voices)
     phone = Augmenter(replace(plain, noise=0.2, telephone=0.8, narrowband=0.2), RATE)
-    rows, found = np.full((len(CONDITIONS), len(clips)), -1), []
+    rows = np.full((len(CONDITIONS), len(clips)), -1)
+    found: list[Voiceprint] = []
     for first in range(0, len(clips), 64):
         places, copies = [], []
         for number, clip in enumerate(clips[first : first + 64], first):

@@ -68,7 +68,7 @@ class NeuralSettings:
     margin: float = 0.2
     margin_scale: float = 20.0
     pair_weight: float = 1.0  # Of a loss that matches two crops of each speaker within the batch.
-    adversary: Literal["none", "gan", "reversal"] = "none"
+    adversary: Literal["gan", "reversal"] = "gan"  # Used where there is audio of a target domain.
     adversary_weight: float = 0.1
 
     batch: int = 64  # For each process.
@@ -98,7 +98,7 @@ class NeuralSettings:
             "crop_frames": (16, 3000),
             "balance": (0, 1),
             "mask": (0, 0.9),
-            "colour": (0, 30 if self.features.kind == "fbank" else 0),
+            "colour": (0, 30),
             "rate": (1e-9, 10),
             "weight_decay": (0, 10),
             "validations": (1, 10_000),
@@ -128,7 +128,8 @@ def read_settings(path: Path, defaults: S) -> S:
 
 def changed(settings: Any, table: Mapping[str, Any], folder: Path = Path()) -> Any:
     """Return a copy of a settings dataclass with the values of `table`, whose tables change nested dataclasses."""
-    kinds, values = get_type_hints(type(settings)), {}
+    kinds = get_type_hints(type(settings))
+    values: dict[str, Any] = {}
     for name, value in table.items():
         if name not in kinds:
             raise EarmarkError(f"There is no setting {name!r} there. {_suggestion(name, settings)}")

@@ -2,9 +2,10 @@
 
 import ctypes
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -33,11 +34,15 @@ def channels_last(network: nn.Module) -> Iterator[None]:
 
     Torch has that layout for images only, so a sequence goes through as an image one row high.
     """
-    faster = {nn.Conv1d: conv_over_time, nn.Conv2d: conv_over_image, nn.BatchNorm1d: norm_over_time}
+    faster: dict[Any, Callable[..., Tensor]] = {
+        nn.Conv1d: conv_over_time,
+        nn.Conv2d: conv_over_image,
+        nn.BatchNorm1d: norm_over_time,
+    }
     changed = []
     for module in network.modules():
         for kind, forward in faster.items():
-            if isinstance(module, kind):
+            if isinstance(module, kind) and type(module).forward is kind.forward:
                 module.forward = partial(forward, module)
                 changed.append(module)
     hooks = [module.register_forward_hook(match_gradient) for module in network.modules()]
@@ -71,7 +76,7 @@ def conv_over_image(conv: nn.Conv2d, x: Tensor) -> Tensor:
 
 
 def norm_over_time(norm: nn.BatchNorm1d, x: Tensor) -> Tensor:
-    if x.dim() == 2:
+    if x.dim() == 2 or norm.momentum is None:
         return nn.BatchNorm1d.forward(norm, x)
     statistics = norm.running_mean, norm.running_var, norm.weight, norm.bias
     return batch_norm(as_image(x), *statistics, norm.training, norm.momentum, norm.eps).squeeze(2)

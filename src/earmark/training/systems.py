@@ -39,6 +39,7 @@ def network_settings(name: str, small_width: float, paper: Mapping[str, Any], sc
         return settings
     epochs = {"small": 10, "smoke": 1}[scale] / (settings.softmax_epochs + settings.margin_epochs)
     shorter = {"softmax_epochs": settings.softmax_epochs * epochs, "margin_epochs": settings.margin_epochs * epochs}
+    shorter["pair_weight"] = 1  # A short run learns little without it.
     lighter = changed(settings, shorter | (SMOKE if scale == "smoke" else STORED | {"width": small_width}))
     # LDA to the papers' size would keep more dimensions than a narrow network has.
     return replace(lighter, scoring=replace(lighter.scoring, backend=replace(lighter.scoring.backend, lda=None)))
@@ -46,13 +47,13 @@ def network_settings(name: str, small_width: float, paper: Mapping[str, Any], sc
 
 def x_vector(features: str, scorer: str) -> dict[str, Any]:
     scoring = {"backend": {"scorer": scorer, "lda": 250}, "snorm": 300}
-    return {"features": features, "softmax_epochs": 30, "margin_epochs": 0, "scoring": scoring}
+    return {"features": features, "softmax_epochs": 30, "margin_epochs": 0, "pair_weight": 0, "scoring": scoring}
 
 
-TWO_STAGES = {"softmax_epochs": 24, "margin_epochs": 6}
+TWO_STAGES = {"softmax_epochs": 24, "margin_epochs": 6, "pair_weight": 0}
 
 SYSTEMS = {
-    "compact": network("compact", 1.0, {"features": {"bands": 64, "normalise": "mean"}}),
+    "compact": network("compact", 1.0, {"features": {"bands": 64, "normalise": "level"}, "colour": 3}),
     "tdnn": network("tdnn", 0.5, x_vector("mfcc-16k", "plda")),
     "etdnn": network("etdnn", 0.375, x_vector("fbank-16k", "plda")),
     "ftdnn": network("ftdnn", 0.25, x_vector("mfcc-16k", "heavy-tailed")),
