@@ -42,6 +42,27 @@ def kaldi():
     return run
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keep the tests away from the user's downloads and choice of model."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EARMARK_CACHE", os.environ.get("EARMARK_TEST_CACHE") or str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("EARMARK_MODEL", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def campplus(checkpoint):
+    from earmark import load
+
+    return load(checkpoint)
+
+
+@pytest.fixture(scope="session")
+def examples():
+    return ROOT / "examples"
+
+
 @pytest.fixture
 def earmark(capsys, monkeypatch):
     """Run the command line in this process. The result has `code`, `out` and `err`."""

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from earmark.cli import common
-from earmark.errors import warn
+from earmark.errors import EarmarkError, warn
 
 
 def score(
@@ -42,11 +42,14 @@ def score(
     Each file is embedded once. A trial with a bad file gets 0 and is rejected, and the exit status is then 2.
     """
     from earmark.api import load
+    from earmark.audio.reading import MEDIA_SUFFIXES
     from earmark.formats.scores import write_scores
     from earmark.output import check_writable
     from earmark.tasks.verify import score_name
 
     check_writable(output, trials, enrolments, cohort, *embeddings or ())
+    if output.suffix.lower() in MEDIA_SUFFIXES:
+        raise EarmarkError(f"{output}: is the name of a recording, but scores are text. Choose another name.")
     loaded = load(model, workers=workers, float32=float32)
     with common.progress_bar("Embedding") as progress:
         scored = loaded.score(

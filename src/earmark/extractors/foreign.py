@@ -27,7 +27,8 @@ def foreign_spec(graph: bytes, source: object) -> ExtractorSpec:
         model = core().read_model(io.BytesIO(graph))
     except RuntimeError as error:
         raise ModelError(f"{source}: is not a model, or is damaged. {fix}") from error
-    notes = model.get_rt_info(["framework"]).astype(dict) if model.has_rt_info(["framework"]) else {}
+    paths = [["framework", key] for key in ("framework", "sample_rate", "normalize_samples")]
+    notes = {path[1]: model.get_rt_info(path).astype(str) for path in paths if model.has_rt_info(path)}
     maker = notes.get("framework") or MAKERS.get((model.input(0).any_name, model.outputs[-1].any_name))
     shape = model.input(0).partial_shape
     if maker not in WINDOW_AND_SCALE or len(model.inputs) != 1 or shape.rank.is_dynamic or len(shape) != 3:

@@ -11,8 +11,6 @@ from earmark.extractors.engine import core, ops, ov
 from earmark.extractors.rounding import Rounding, read_roundings
 from earmark.extractors.spec import Parts
 
-VERSION = 1  # Raise it when `build` changes, or cached graphs will hide the change.
-
 
 def build(parts: Parts, tier: int | None) -> Any:
     """The graph for clips of at least `tier` frames, or with None the one that is all 32-bit.
@@ -78,12 +76,16 @@ def _by_channel(node: Any, values: np.ndarray) -> Any:
 
 
 def _mend_segment_pooling(model: Any) -> None:
-    """A plain export of CAM++ divides its last, short segment by 100. Torch divides by that segment's own length."""
+    """Torch averages a last, short segment over its own length. A plain export divides it by 100, or refuses it."""
     for node in model.get_ops():
-        if node.get_type_name() == "AvgPool":
-            attributes = node.get_attributes()
-            if not any([*attributes["pads_begin"], *attributes["pads_end"]]):
-                node.set_attribute("exclude-pad", True)
+        if node.get_type_name() != "AvgPool":
+            continue
+        given = node.get_attributes()
+        kernel, padded = given["kernel"], any([*given["pads_begin"], *given["pads_end"]])
+        if given["rounding_type"].startswith("ceil") and kernel == given["strides"] and not padded:
+            ends = [size - 1 for size in kernel]
+            pooled = ops.avg_pool(node.input_value(0), kernel, given["pads_begin"], ends, kernel, exclude_pad=True)
+            _feed(node.output(0).get_target_inputs(), pooled)
 
 
 def _constant(value: np.ndarray | float) -> Any:

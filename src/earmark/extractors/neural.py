@@ -5,6 +5,7 @@ import platform
 import queue
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,8 @@ class Extractor:
     def _load(self, tier: int | None) -> queue.LifoQueue[Any]:
         with self._loading[tier]:
             if tier not in self._requests:
-                key = hashlib.sha256(f"{graph.VERSION} {self._id} {tier} ".encode() + self._parts.graph)
+                key = hashlib.sha256(f"{self._id} {tier} ".encode() + self._parts.graph)
+                key.update(Path(graph.__file__).read_bytes())  # So that no cached graph hides a change there.
                 key.update(self._parts.rounding or b"")
                 model = compiled(lambda: graph.build(self._parts, tier), key.digest(), self._streams)
                 self._requests[tier] = queue.LifoQueue()

@@ -1,7 +1,7 @@
 """Lay clips end to end on a tape, so that the network meets few shapes and wastes nothing on padding."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -21,6 +21,10 @@ class Layout:
     gap: int
     segment: int = 0
     block: int = 1
+
+    def __post_init__(self) -> None:
+        if not all(type(n) is int and 0 <= n <= 1024 for n in astuple(self)) or not 0 < self.step <= 1024:
+            raise ValueError(f"{self} is not possible")
 
     @property
     def step(self) -> int:
