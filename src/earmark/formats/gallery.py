@@ -88,7 +88,7 @@ class Tables:
             )
 
     def names(self) -> dict[int, str]:
-        return dict(self._run("SELECT id, name FROM people"))
+        return dict(self._run("SELECT id, name FROM people ORDER BY id"))
 
     def count(self) -> int:
         return next(self._run("SELECT count(*) FROM people"))[0]
@@ -279,7 +279,7 @@ def _connection(path: Path, *, create: bool = False) -> Iterator[sqlite3.Connect
             if not path.is_file():
                 cause = "is not a gallery file" if exists(path) else "does not exist"
                 raise FormatError(f"{path}: {cause}. Check the path, or start a gallery with `earmark enroll`.")
-            database = sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", PATIENCE, isolation_level=None, uri=True)
+            database = sqlite3.connect(path.absolute(), PATIENCE, isolation_level=None)
         with closing(database):
             # The rollback journal goes with each commit, whereas a write-ahead log would keep forgotten people.
             for setting in "secure_delete = ON", "synchronous = EXTRA", "fullfsync = ON", "temp_store = MEMORY":
@@ -289,7 +289,7 @@ def _connection(path: Path, *, create: bool = False) -> Iterator[sqlite3.Connect
         raise EarmarkError(f"{path}: cannot be used ({error.strerror}). Choose another path, or make room.") from error
     except sqlite3.Error as error:
         raise _explained(path, error) from error
-    except ValueError as error:
+    except (ValueError, TypeError) as error:
         raise FormatError(f"{path}: is damaged ({error}). Restore it from a copy.") from error
 
 

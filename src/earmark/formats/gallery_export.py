@@ -4,7 +4,7 @@ import csv
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -22,9 +22,9 @@ FORMAT = "earmark gallery"
 _FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
-def write_export(path: Path, model: str, entries: Iterable[Entry]) -> None:
+def write_export(path: Path, model: str, entries: Sequence[Entry]) -> None:
     with _private(path, "utf-8") as file:
-        print(json.dumps({"format": FORMAT, "version": VERSION, "model": model}), file=file)
+        print(json.dumps({"format": FORMAT, "version": VERSION, "model": model, "entries": len(entries)}), file=file)
         for entry in entries:
             made = entry.voiceprint
             fields = {
@@ -42,7 +42,7 @@ def write_export(path: Path, model: str, entries: Iterable[Entry]) -> None:
 
 def read_export(path: Path) -> tuple[str, list[Entry]]:
     """The model that the gallery remembered, and its entries."""
-    model, entries = None, []
+    model, entries, promised = None, [], 0
     for number, line in read_lines(path):
         try:
             fields = json.loads(line)
@@ -51,7 +51,7 @@ def read_export(path: Path) -> tuple[str, list[Entry]]:
                     raise FormatError(
                         f"it has version {fields['version']}, and this Earmark reads {VERSION}. Upgrade it."
                     )
-                model = _text(fields["model"])
+                model, promised = _text(fields["model"]), promised + fields["entries"]
             else:
                 entries.append(_entry(fields))
         except EarmarkError as error:
@@ -60,6 +60,8 @@ def read_export(path: Path) -> tuple[str, list[Entry]]:
             raise FormatError(
                 f"{path}, line {number}: is cut off, or is not from `earmark gallery export`. Export it again."
             ) from error
+    if len(entries) < promised:
+        raise FormatError(f"{path}: is cut off, with {len(entries):,} of its {promised:,} entries. Export it again.")
     return model or "", entries
 
 

@@ -74,7 +74,8 @@ class Gallery:
             if self._model is None:
                 with reading(self.path, missing_ok=True) as tables:
                     given = self._given or remembered_model(tables)
-                    model = self._load(given) if isinstance(given, str | os.PathLike | None) else given
+                model = self._load(given) if isinstance(given, str | os.PathLike | None) else given
+                with reading(self.path, missing_ok=True) as tables:
                     tables.check_extractors(extractors_of(model.data))
                 self._model = model
             return self._model
@@ -182,6 +183,8 @@ class Gallery:
                     return self._search[1]
                 self._search = None
                 names, stored = tables.names(), _stored(tables, extractors_of(model))
+            if not all(np.isin(people, list(names)).all() for people, _ in stored):
+                raise FormatError(f"{self.path}: is damaged (a clip belongs to nobody). Restore it from a copy.")
             self._search = revision, Search(model, names, stored)
             return self._search[1]
 
@@ -372,10 +375,14 @@ def _add(tables: Tables, entries: Sequence[Entry], model: str, result: Enrolled)
         if is_new:
             person = numbers[entry.name]
             new.setdefault((person, entry.voiceprint.clip_hash), replace(entry, name=names[person]))
-    given = {(numbers[entry.name], entry.voiceprint.clip_hash, entry.source): None for entry in entries}
+    # A clip has an entry for each extractor, so it was given as often as any one of those was.
+    given = Counter((each.name, each.voiceprint.clip_hash, each.voiceprint.extractor) for each in entries)
+    clips: Counter[str] = Counter()
+    for (name, _), times in {key[:2]: times for key, times in given.items()}.items():
+        clips[names[numbers[name]]] += times
     added = Counter(entry.name for entry in new.values())
     result.added.update(added)
-    result.repeated.update(Counter(names[person] for person, _, _ in given) - added)
+    result.repeated.update(clips - added)
     return new
 
 

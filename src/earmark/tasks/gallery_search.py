@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from earmark.backend.arrays import spans
+from earmark.backend.arrays import as_rows, spans
 from earmark.errors import ModelError
 from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.model.folder import ModelData
@@ -55,6 +55,7 @@ class Search:
         numbers = np.unique(np.concatenate([people for people, _ in stored]))
         self.names = [names[number] for number in numbers.tolist()]
         self._sides = []
+        self._sizes = [voiceprints.vectors.shape[1] for _, voiceprints in stored]
         self._measures: dict[str, np.ndarray] = {}
         for system, (people, voiceprints) in zip(model.systems, stored, strict=True):
             present, owners = np.unique(people, return_inverse=True)
@@ -69,7 +70,8 @@ class Search:
         raw = np.full((len(self.names), len(voice)), np.nan)
         for column, (system, (places, side)) in enumerate(zip(self.model.systems, self._sides, strict=True)):
             if side is not None:
-                raw[places, column] = system.backend.matrix(side, system.backend.test(voice[column].vector[None]))[:, 0]
+                query = system.backend.test(as_rows(voice[column].vector[None], self._sizes[column]))
+                raw[places, column] = system.backend.matrix(side, query)[:, 0]
         if self.model.calibration is None:
             return raw, None
         llrs, test = np.empty(len(raw)), clip_measures(voice[0])
