@@ -14,17 +14,18 @@ from earmark.frontend.features import FeatureSettings
 SETTINGS = FeatureSettings(kind="fbank", bands=80, scale=1)
 WEIGHTS = Path(__file__).with_name("vad.npz")
 STEP = 4  # Frames in one step of the network.
-DILATIONS = (1, 2, 4, 8, 2)  # In steps.
+DILATIONS = (1, 2, 4, 8, 16)  # In steps.
 LEVEL_STEPS = 32  # The span in which the loudest step sets the level. A power of two.
 DEPTH = 12  # Whatever lies this many nats (52 dB) under that level is all one silence.
 
-SURE = 0.97  # A stretch is speech if its probability stays this high for `SURE_FRAMES` in all...
-SURE_FRAMES = 12
-LIKELY = 0.35  # ...and it lasts while the probability is above this,
-PAUSE_FRAMES = 30  # across pauses up to this long.
+# A stretch lasts while the probability is above POSSIBLE, and spans pauses of up to PAUSE_FRAMES. It is speech if
+# PEAK_FRAMES of it are LIKELY, and as many within REACH_FRAMES of it are SURE.
+POSSIBLE, LIKELY, SURE = 0.4, 0.7, 0.985
+PAUSE_FRAMES, PEAK_FRAMES, REACH_FRAMES = 30, 12, 1000
 
 # Averages one step over 300 to 3,400 Hz, which every channel passes.
 _LEVEL = np.tile(np.pad(np.full(46, 1 / (46 * STEP), np.float32), (10, 24)), STEP)
+_SILENCE = np.full(STEP * SETTINGS.bands, -DEPTH, np.float32)
 
 
 def network_input(fbank: np.ndarray) -> np.ndarray:
@@ -38,7 +39,7 @@ def network_input(fbank: np.ndarray) -> np.ndarray:
     for doubling in range(LEVEL_STEPS.bit_length() - 1):  # A sliding maximum.
         level = np.maximum(level[..., : -(1 << doubling)], level[..., 1 << doubling :])
     relative = steps - level[..., None]
-    return np.maximum(relative, np.float32(-DEPTH), out=relative)
+    return np.maximum(relative, _SILENCE, out=relative)
 
 
 def load_weights(path: Path) -> dict[str, np.ndarray]:
@@ -53,7 +54,7 @@ def _shipped_weights() -> dict[str, np.ndarray]:
 
 def _rectify(values: np.ndarray, bias: np.ndarray) -> np.ndarray:
     values += bias
-    return np.maximum(values, np.float32(0), out=values)
+    return np.maximum(values, np.zeros(values.shape, np.float32), out=values)  # NumPy is slower with a plain 0.
 
 
 def speech_probabilities(fbank: np.ndarray, weights: Mapping[str, np.ndarray] | None = None) -> np.ndarray:
@@ -86,10 +87,14 @@ def runs(marked: np.ndarray, pause: int = 0) -> np.ndarray:
 
 
 def decide(probabilities: np.ndarray) -> np.ndarray:
-    """Turn probabilities (T,) into decisions. It takes much to start speech, and little to keep it going."""
-    speech, sure = np.zeros(len(probabilities), bool), probabilities > SURE
-    for start, stop in runs(probabilities > LIKELY, PAUSE_FRAMES).tolist():
-        speech[start:stop] = np.count_nonzero(sure[start:stop]) >= SURE_FRAMES
+    """Turn probabilities (T,) into decisions.
+
+    A faint "yes" and a bark can score alike. Near sure speech it is probably the first, and alone the second.
+    """
+    speech, likely, sure = np.zeros(len(probabilities), bool), probabilities > LIKELY, probabilities > SURE
+    for start, stop in runs(probabilities > POSSIBLE, PAUSE_FRAMES).tolist():
+        nearby = sure[max(0, start - REACH_FRAMES) : stop + REACH_FRAMES]
+        speech[start:stop] = min(np.count_nonzero(likely[start:stop]), np.count_nonzero(nearby)) >= PEAK_FRAMES
     return speech
 
 

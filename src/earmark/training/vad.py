@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from rich.console import Console
 from rich.progress import track
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
-from earmark.extractors.vad import DILATIONS, SETTINGS, STEP, network_input
+from earmark.extractors.vad import DILATIONS, PEAK_FRAMES, SETTINGS, STEP, network_input
 from earmark.networks.vad import VoiceDetector
 from earmark.output import whole
 from earmark.training.optimisers import make_optimisers, rate_factor
@@ -16,6 +18,14 @@ from earmark.training.vad_scenes import UNKNOWN, Scenes
 LEARNING_RATE, DECAY = 5e-3, 0.1
 BATCH_FRAMES = 12_000
 LENGTHS = (48, 148, 300, 300, 500, 500)  # In frames. Short examples teach it the edges of a clip.
+
+
+def _loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """Each frame counts, and so do the surest frames of each example, since they decide whether it is refused."""
+    surest = logits.topk(PEAK_FRAMES).values.mean(dim=1)
+    spoken, silent = (targets == 1).sum(dim=1) >= 40, (targets == 0).all(dim=1)
+    by_example = binary_cross_entropy_with_logits(surest - 2, spoken.float(), (spoken | silent).float())
+    return binary_cross_entropy_with_logits(logits, targets, (targets != UNKNOWN).float()) + 0.3 * by_example
 
 
 def train_detector(scenes: Scenes, steps: int, seed: int = 0) -> VoiceDetector:
@@ -31,9 +41,8 @@ def train_detector(scenes: Scenes, steps: int, seed: int = 0) -> VoiceDetector:
         fbanks, labels = zip(*(scenes.example(rng, frames) for _ in range(BATCH_FRAMES // frames)), strict=True)
         targets = torch.from_numpy(np.array(labels, np.float32))
         logits = network(torch.from_numpy(network_input(np.array(fbanks))))
-        loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, targets, (targets != UNKNOWN).float())
         network.zero_grad()
-        loss.backward()
+        _loss(logits, targets).backward()
         for optimiser, schedule in zip(optimisers, schedules, strict=True):
             optimiser.step()
             schedule.step()

@@ -50,10 +50,10 @@ def _turn(rng: np.random.Generator, clips: Sequence[np.ndarray]) -> tuple[np.nda
 
 def _other_sound(rng: np.random.Generator, augmenter: Augmenter) -> np.ndarray:
     """A recorded noise at another speed, or a synthetic sound."""
-    if rng.random() < 0.6:
-        pieces = [change_speed(augmenter.noises(rng), log_uniform(rng, 0.75, 1.35)) for _ in range(2)]
+    if rng.random() < 0.65:
+        pieces = [change_speed(augmenter.noises(rng), log_uniform(rng, 0.65, 1.4)) for _ in range(2)]
         return loop(rng, np.concatenate([match_power(p[:: rng.choice([1, 1, -1])], 1) for p in pieces]), SIZE)
-    kinds = (sounds.noise, sounds.noise, sounds.noise, sounds.music, sounds.music, sounds.cries)
+    kinds = (sounds.noise, sounds.noise, sounds.noise, sounds.music, sounds.music, sounds.cries, sounds.cries)
     return kinds[rng.integers(len(kinds))](rng, SIZE, RATE)
 
 
@@ -79,8 +79,17 @@ def conversation(
     return augmenter.record(mix, rng), labels
 
 
-def no_speech(rng: np.random.Generator, augmenter: Augmenter) -> np.ndarray:
-    sound = _other_sound(rng, augmenter)
+def _pauses(rng: np.random.Generator, clips: Sequence[np.ndarray]) -> np.ndarray:
+    """What lies between the words of a few clips: real rooms, breaths and clicks."""
+    pieces = [np.zeros(HOP, np.float32)]
+    for index in rng.integers(len(clips), size=8):
+        near_speech = np.convolve(speech_labels(clips[index]), np.ones(25))[12:-12] > 0
+        pieces += [clips[index][start * HOP : stop * HOP] for start, stop in runs(~near_speech)]
+    return loop(rng, np.concatenate(pieces), SIZE)
+
+
+def no_speech(rng: np.random.Generator, clips: Sequence[np.ndarray], augmenter: Augmenter) -> np.ndarray:
+    sound = _pauses(rng, clips) if rng.random() < 0.06 else _other_sound(rng, augmenter)
     if rng.random() < 0.4:
         sound = reverberate(sound, augmenter.rooms(rng))
     return augmenter.record(sound, rng)
@@ -104,7 +113,7 @@ class Scenes:
         labels = np.empty((count, FRAMES), np.int8)
         for index in range(count):
             samples, labels[index] = conversation(rng, clips, augmenter)
-            speech[index], others[index] = _band_powers(samples), _band_powers(no_speech(rng, augmenter))
+            speech[index], others[index] = _band_powers(samples), _band_powers(no_speech(rng, clips, augmenter))
         hiss = [_band_powers(sounds.coloured_noise(rng, SIZE, RATE)) for _ in range(1 + count // 10)]
         return cls(speech, labels, others, np.array(hiss))
 
@@ -125,10 +134,12 @@ class Scenes:
             mix, labels = self.speech[chosen], self.labels[chosen]
         else:
             mix, labels = self.others[cut(self.others)], np.zeros(frames, np.int8)
-        if rng.random() < 0.5:
-            mix += self.others[cut(self.others)] * gain(-30, -3)
+        if rng.random() < 0.4:  # Other throats, and other animals.
+            mix = mix[:, (np.arange(SETTINGS.bands) + rng.integers(-3, 4)).clip(0, SETTINGS.bands - 1)]
+        if rng.random() < 0.45:
+            mix += self.others[cut(self.others)] * gain(-30, 0)
         if rng.random() < 0.6:
-            mix += self.hiss[cut(self.hiss)] * gain(-50, -3)
+            mix += self.hiss[cut(self.hiss)] * gain(-50, 0)
         if rng.random() < 0.15:  # Padding, of digital silence or faint noise.
             edge = rng.integers(frames)
             padding = slice(edge) if rng.random() < 0.5 else slice(edge, None)
