@@ -6,6 +6,7 @@ from earmark.errors import AudioError, EarmarkError, EarmarkWarning, FitError, F
 
 if TYPE_CHECKING:
     from earmark.api import (
+        Diarization,
         Enrolled,
         Gallery,
         Identity,
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AudioError",
+    "Diarization",
     "EarmarkError",
     "EarmarkWarning",
     "Enrolled",

@@ -11,6 +11,7 @@ import numpy as np
 
 from earmark.audio.reading import Audio, Part, describe
 from earmark.backend.cohort import TOP
+from earmark.backend.speakers import Method
 from earmark.errors import AudioError, EarmarkError, ModelError
 from earmark.formats.clip import Clip
 from earmark.formats.embeddings import read_embeddings
@@ -23,6 +24,8 @@ from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.model.folder import ModelData, write_model
 from earmark.model.names import open_model
 from earmark.tasks import gallery
+from earmark.tasks.diarize import Diarization as Diarization
+from earmark.tasks.diarize import Settings, diarize_clips
 from earmark.tasks.embed import Embedded, Embedder, Progress
 from earmark.tasks.gallery import Enrolled as Enrolled
 from earmark.tasks.gallery_model import model_source
@@ -182,6 +185,36 @@ class Model:
             return Scored(listed, scores, None, failures)
         thresholds = trial_thresholds(self.data, keyed, sets, false_accepts, enrolments=models)
         return Scored(listed, scores, scored & (scores >= thresholds), failures)
+
+    def diarize(
+        self,
+        audio: Audio,
+        *,
+        speakers: int | None = None,
+        min_speakers: int | None = None,
+        max_speakers: int | None = None,
+        method: Method = "vbx",
+        gallery: "Gallery | PathLike | None" = None,
+        false_accepts: float = FALSE_ACCEPTS,
+        voices: bool = False,
+        channel: int | None = None,
+        start: float = 0.0,
+        end: float | None = None,
+    ) -> Diarization:
+        """Find who spoke when. `gallery` names known people. `voices` gives each speaker a `voice` to enrol."""
+        if gallery is not None and not (isinstance(gallery, Gallery) and gallery.model is self):
+            gallery = Gallery(gallery.path if isinstance(gallery, Gallery) else gallery, self)
+        (result,) = diarize_clips(
+            self.embedders,
+            [Clip(describe(audio), audio, Part(channel, start, end))],
+            Settings(speakers, min_speakers, max_speakers, method),
+            search=None if gallery is None else gallery.search(),
+            false_accepts=false_accepts,
+            voices=voices,
+        )
+        if isinstance(result, AudioError):
+            raise result
+        return result
 
     def save(self, path: PathLike) -> None:
         """Write a new model folder that needs no download."""

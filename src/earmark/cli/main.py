@@ -15,6 +15,7 @@ COMMANDS: list[str] = [
     "enroll",
     "identify",
     "gallery",
+    "diarize",
     "embed",
     "score",
     "model",

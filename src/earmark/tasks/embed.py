@@ -17,7 +17,7 @@ from earmark.tasks.speech import Speech
 from earmark.tasks.workers import threads, usual_workers
 
 if TYPE_CHECKING:
-    from earmark.extractors.neural import Extractor
+    from earmark.extractors.windows import WindowExtractor
 
 Progress = Callable[[int, int], None]  # Takes how many are done, and of how many.
 
@@ -47,15 +47,16 @@ class Embedder:
         if workers is not None and workers < 1:
             raise EarmarkError(f"There cannot be {workers} workers. Give 1 or more.")
         self.spec, self.workers, self._float32 = spec, workers or usual_workers(), float32
-        self._extractor: Extractor | None = None
+        self._extractor: WindowExtractor | None = None
         self._loading = threading.Lock()
 
     @property
-    def extractor(self) -> "Extractor":
-        from earmark.extractors.neural import Extractor
+    def extractor(self) -> "WindowExtractor":
+        from earmark.extractors.windows import WindowExtractor
 
         with self._loading:
-            self._extractor = self._extractor or Extractor(self.spec, streams=self.workers, float32=self._float32)
+            if self._extractor is None:
+                self._extractor = WindowExtractor(self.spec, streams=self.workers, float32=self._float32)
         return self._extractor
 
     def embed_clips(self, clips: Sequence[Clip], *, vad: bool = True, progress: Progress | None = None) -> Embedded:

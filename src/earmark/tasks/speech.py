@@ -78,8 +78,8 @@ class Speech:
     def pieces(self, audio: Audio, part: Part = WHOLE) -> Iterator[np.ndarray]:
         """Yield finished (T, F) features."""
         rate = max(self.settings.rate, vad.SETTINGS.rate)
-        spans = _gather(read_blocks(audio, rate, part), SPAN_SECONDS * rate, SPAN_SECONDS * rate)
-        for values in _gather((self._listen(span, rate) for span in spans), PIECE_FRAMES, WHOLE_FRAMES):
+        spans = regroup(read_blocks(audio, rate, part), SPAN_SECONDS * rate, SPAN_SECONDS * rate)
+        for values in regroup((self._listen(span, rate) for span in spans), PIECE_FRAMES, WHOLE_FRAMES):
             if self.frames >= LEAST_FRAMES:
                 yield finish(values, self.settings)
         if self.frames < LEAST_FRAMES:
@@ -105,7 +105,7 @@ def _with_margins(span: Span) -> np.ndarray:
     return span.speech | (near & (span.fbank.max(axis=1) > PADDING_BAND))
 
 
-def _gather(blocks: Iterable[np.ndarray], size: int, whole: int) -> Iterator[np.ndarray]:
+def regroup(blocks: Iterable[np.ndarray], size: int, whole: int) -> Iterator[np.ndarray]:
     """Regroup rows: up to `whole` in all stay together, and more come `size` at a time, with a last part no shorter."""
     held: list[np.ndarray] = []
     count, limit = 0, max(whole, 2 * size)

@@ -1,0 +1,171 @@
+"""Who spoke when."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import get_args
+
+import numpy as np
+
+from earmark.audio.reading import describe
+from earmark.backend.speakers import Method, find_speakers
+from earmark.errors import AudioError, EarmarkError, warn
+from earmark.formats.clip import Clip
+from earmark.formats.rttm import Turn
+from earmark.formats.voiceprint import Voiceprint
+from earmark.tasks.diarize_steps import Samples, Steps, listen
+from earmark.tasks.diarize_turns import find_turns
+from earmark.tasks.embed import Embedder, Progress
+from earmark.tasks.gallery_search import Search, Voice, require_calibration
+from earmark.tasks.speech import FRAME_RATE, MARGIN_FRAMES, WHOLE_FRAMES
+from earmark.tasks.verify import FALSE_ACCEPTS
+
+MOST_SPEAKERS = 200
+FRAME_DELAY = 1  # A frame's middle lies about this many steps later than its number says.
+PIECE_FRAMES = 300  # A long talker's voiceprint is made of pieces of this length, from all over the recording.
+
+
+@dataclass(frozen=True)
+class Speaker:
+    label: str  # The name of a known person, or else `speaker1` for the first voice, and so on.
+    seconds: float
+    llr: float | None = None  # Only for a known person.
+    voice: Voice = field(default=(), repr=False, compare=False)  # If asked for, and there was enough speech.
+
+
+@dataclass(frozen=True)
+class Diarization:
+    """Times are seconds from the start of the file, whatever part of it was chosen."""
+
+    turns: tuple[Turn, ...]
+    speakers: tuple[Speaker, ...]  # In order of appearance.
+    start: float
+    end: float
+    samples: Samples | None = field(default=None, repr=False, compare=False)  # If asked for.
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "start": self.start,
+            "end": self.end,
+            "speakers": [{"speaker": each.label, "seconds": each.seconds, "llr": each.llr} for each in self.speakers],
+            "turns": [turn._asdict() for turn in self.turns],
+        }
+
+
+@dataclass(frozen=True)
+class Settings:
+    speakers: int | None = None
+    min_speakers: int | None = None
+    max_speakers: int | None = None
+    method: Method = "vbx"
+
+    def __post_init__(self) -> None:
+        for count in (self.speakers, self.min_speakers, self.max_speakers):
+            if count is not None and not (isinstance(count, Integral) and 1 <= count <= MOST_SPEAKERS):
+                raise EarmarkError(f"There cannot be {count!r} speakers. Give 1 to {MOST_SPEAKERS}.")
+        if not (self.min_speakers or 1) <= self.least <= (self.max_speakers or MOST_SPEAKERS):
+            raise EarmarkError(
+                "No number of speakers fits all the bounds. Give the number, or a minimum and a maximum."
+            )
+        if self.method not in get_args(Method):
+            raise EarmarkError(f"There is no method {self.method!r}. Choose {' or '.join(get_args(Method))}.")
+
+    @property
+    def least(self) -> int:
+        return self.speakers or self.min_speakers or 1
+
+    @property
+    def most(self) -> int | None:
+        return self.speakers or self.max_speakers
+
+
+def diarize_clips(
+    embedders: Sequence[Embedder],
+    clips: Sequence[Clip],
+    settings: Settings,
+    *,
+    search: Search | None = None,
+    false_accepts: float = FALSE_ACCEPTS,
+    voices: bool = False,
+    samples: bool = False,
+    progress: Progress | None = None,
+) -> Iterator[Diarization | AudioError]:
+    """Diarize each clip with the first embedder. With `voices`, all of them then embed each speaker.
+
+    `search` names the people whom it knows.
+    """
+    if search:
+        require_calibration(search.model)
+        assert search.model.calibration is not None
+        search.model.calibration.threshold(false_accepts)  # Refuses a bad share before the work.
+        voices = True
+    heard = listen(embedders[0], clips, keep=voices or samples, progress=progress)
+    for clip, steps in zip(clips, heard, strict=True):
+        if isinstance(steps, AudioError):
+            yield steps
+        else:
+            found = _diarize(embedders if voices else (), clip, steps, settings)
+            found = _with_names(found, search, false_accepts) if search else found
+            yield replace(found, samples=steps.samples) if samples else found
+
+
+def _diarize(embedders: Sequence[Embedder], clip: Clip, steps: Steps, settings: Settings) -> Diarization:
+    start, end = clip.part.start, int((clip.part.start + steps.seconds) * 1000 + 1e-6) / 1000
+    if not len(steps.spans):
+        return Diarization((), (), start, end)
+    labels = find_speakers(
+        steps.vectors, steps.starts, method=settings.method, least=settings.least, most=settings.most
+    )
+    names = [f"speaker{number + 1}" for number in range(labels.max() + 1)]
+    if len(names) < settings.least:
+        warn(f"{describe(clip.id)}: has too little speech for {settings.least} speakers, and got {len(names)}.")
+    frames = find_turns(steps, labels)
+    times = np.clip((start + (frames[:, :2] + FRAME_DELAY) / FRAME_RATE).round(3), start, end)
+    turns = sorted(Turn(*span, names[label]) for span, label in zip(times.tolist(), frames[:, 2], strict=True))
+    seconds = np.bincount(frames[:, 2], times[:, 1] - times[:, 0], len(names)).round(3).tolist()
+    groups = [labels == label for label in range(len(names))]
+    voices = embed_groups(embedders, clip.id, steps, groups) if embedders else [()] * len(names)
+    speakers = (
+        Speaker(name, total, None, () if isinstance(voice, AudioError) else voice)
+        for name, total, voice in zip(names, seconds, voices, strict=True)
+    )
+    return Diarization(tuple(turns), tuple(speakers), start, end)
+
+
+def embed_groups(
+    embedders: Sequence[Embedder], name: str, steps: Steps, groups: Sequence[np.ndarray]
+) -> list[Voice | AudioError]:
+    """Embed each group of steps, given as a mask, as a clip of its own, from at most a minute of it."""
+    assert steps.samples is not None
+    spans = steps.widened(MARGIN_FRAMES)
+    clips = [Clip(name, steps.samples.take(_thinned(spans[group]))) for group in groups]
+    voices: list[Voice | AudioError] = []
+    for made in zip(*(embedder.embed(clips) for embedder in embedders), strict=True):
+        errors = [each for each in made if isinstance(each, AudioError)]
+        voices.append(errors[0] if errors else tuple(each for each in made if isinstance(each, Voiceprint)))
+    return voices
+
+
+def _thinned(spans: np.ndarray) -> np.ndarray:
+    pieces = (np.cumsum(spans[:, 1] - spans[:, 0]) - 1) // PIECE_FRAMES
+    wanted = np.linspace(0, pieces[-1], WHOLE_FRAMES // PIECE_FRAMES).round()
+    return spans[np.isin(pieces, wanted)]
+
+
+def _with_names(diarization: Diarization, search: Search, false_accepts: float) -> Diarization:
+    """Name the speakers that the gallery knows. Of two who sound like one person, only the likelier gets the name."""
+    speakers, taken = list(diarization.speakers), {name.casefold() for name in search.names}
+    for place, speaker in enumerate(speakers):
+        while speakers[place].label.casefold() in taken:  # Somebody is enrolled as `speaker1`.
+            speakers[place] = replace(speaker, label=f"unknown-{speakers[place].label}")
+    identities = [
+        (place, search.identify(each.voice, false_accepts)) for place, each in enumerate(speakers) if each.voice
+    ]
+    given = set()
+    for place, identity in sorted(identities, key=lambda pair: -(pair[1].llr or 0)):
+        if identity.name is not None and identity.name not in given:
+            given.add(identity.name)
+            speakers[place] = replace(speakers[place], label=identity.name, llr=identity.llr)
+    labels = {old.label: new.label for old, new in zip(diarization.speakers, speakers, strict=True)}
+    turns = tuple(turn._replace(speaker=labels[turn.speaker]) for turn in diarization.turns)
+    return replace(diarization, turns=turns, speakers=tuple(speakers))

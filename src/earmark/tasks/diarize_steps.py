@@ -1,0 +1,173 @@
+"""From recordings to a vector for every quarter second of their speech, with every core busy and in flat memory."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from earmark.audio.reading import read_blocks
+from earmark.backend.arrays import unit_length
+from earmark.errors import AudioError, EarmarkError
+from earmark.extractors import vad
+from earmark.formats.clip import Clip
+from earmark.frontend.features import finish
+from earmark.frontend.quality import VOICE
+from earmark.tasks.embed import Embedder, Progress
+from earmark.tasks.speech import FRAME_RATE, analyse_span, regroup
+from earmark.tasks.workers import threads
+
+STEP_FRAMES = 25
+WINDOW_FRAMES = 76  # Pooled around each step.
+PASS_FRAMES = 300  # The network hears at least this much at once, and under twice as much. More lets voices blend.
+FEWEST_FRAMES = 10  # Less speech than this between two pauses is dropped.
+SPAN_SECONDS = 40  # One worker's job.
+SPOOL_BYTES = 1 << 24
+
+
+class Samples:
+    """A recording's samples, set aside so that parts can be embedded later. Long ones go to an unnamed file."""
+
+    def __init__(self, rate: int) -> None:
+        self.rate = rate
+        self._file = tempfile.SpooledTemporaryFile(SPOOL_BYTES)  # noqa: SIM115 (closed with this object)
+
+    def __del__(self) -> None:
+        self._file.close()
+
+    def add(self, samples: np.ndarray) -> None:
+        try:
+            self._file.write(samples.tobytes())
+        except OSError as error:
+            raise EarmarkError(
+                f"{tempfile.gettempdir()}: has no room for audio. Set TMPDIR to a larger place."
+            ) from error
+
+    def take(self, spans: np.ndarray) -> tuple[np.ndarray, int]:
+        """Join the (N, 2) spans of frames."""
+        size, parts = 4 * self.rate // FRAME_RATE, []
+        for first, end in spans.tolist():
+            self._file.seek(first * size)
+            parts.append(self._file.read((end - first) * size))
+        return np.frombuffer(b"".join(parts), np.float32), self.rate
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """The speech of one recording, cut into N steps."""
+
+    spans: np.ndarray  # (N, 2) The first and the end frame of each.
+    vectors: np.ndarray  # (N, D), of unit length.
+    loudness: np.ndarray  # (T,) The log energy of every frame, speech or not.
+    seconds: float  # Of the recording.
+    samples: Samples | None = None
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The first step after each pause."""
+        return np.flatnonzero(self.spans[:, 0] > np.append(-1, self.spans[:-1, 1]))
+
+    def widened(self, frames: int) -> np.ndarray:
+        """The spans, each with up to `frames` of any pause beside it, and at most half of that pause."""
+        gaps = self.spans[1:, 0] - self.spans[:-1, 1]
+        room = np.minimum([self.spans[0, 0], *gaps // 2, len(self.loudness) - self.spans[-1, 1]], frames)
+        return self.spans + np.column_stack([-room[:-1], room[1:]])
+
+
+@dataclass(frozen=True, eq=False)
+class _End:
+    seconds: float
+    samples: Samples | None
+    error: AudioError | None
+
+
+_Heard = tuple[np.ndarray, np.ndarray | None, np.ndarray]
+
+
+def listen(
+    embedder: Embedder, clips: Sequence[Clip], *, keep: bool = False, progress: Progress | None = None
+) -> Iterator[Steps | AudioError]:
+    """Yield each clip's steps, or its error. With `keep`, steps come with their `samples`.
+
+    `progress` gets the clips done and their number or, for a single clip of unknown length, the seconds done and 0.
+    """
+    rate = max(embedder.spec.features.rate, vad.SETTINGS.rate)
+    heard: list[_Heard] = []
+    done = 0
+    with threads(embedder.workers) as spread:
+        for result in spread(partial(_hear, embedder, rate), _read(clips, rate, keep), 4 * embedder.workers):
+            if isinstance(result, _End):
+                steps, heard = result.error or _join(heard, result), []
+                done += 1
+                yield steps
+            else:
+                heard.append(result)
+            if progress:
+                progress(*((done, len(clips)) if len(clips) > 1 else (len(heard) * SPAN_SECONDS, 0)))
+
+
+def _read(clips: Sequence[Clip], rate: int, keep: bool) -> Iterator[np.ndarray | _End]:
+    for clip in clips:
+        count, samples, failure = 0, Samples(rate) if keep else None, None
+        try:
+            with clip.open() as audio:
+                for span in regroup(read_blocks(audio, rate, clip.part), SPAN_SECONDS * rate, 0):
+                    count += len(span)
+                    if samples:
+                        samples.add(span)
+                    yield span
+        except AudioError as error:
+            failure = error.with_traceback(None)
+        yield _End(count / rate, samples, failure)
+
+
+def _hear(embedder: Embedder, rate: int, samples: np.ndarray | _End) -> _Heard | _End:
+    if isinstance(samples, _End):
+        return samples
+    settings = embedder.spec.features
+    span = analyse_span(samples, rate, settings)
+    # A span's last frames would reach into the next span, so they are missing. They are like the one before.
+    frames = np.minimum(np.arange(len(samples) * FRAME_RATE // rate), len(span.speech) - 1)[: len(span.speech) * 3]
+    loudness = span.fbank[:, VOICE].mean(axis=1)[frames]
+    stretches = np.array([run for run in vad.runs(span.speech[frames]) if run[1] - run[0] >= FEWEST_FRAMES])
+    if not len(stretches):
+        return np.empty((0, 2), int), None, loudness
+    cuts = [_split(first, end, round((end - first) / STEP_FRAMES)) for first, end in stretches]
+    spans = np.concatenate(cuts)
+    # From here on frames count along the speech alone.
+    values = span.values[frames[np.concatenate([np.arange(*stretch) for stretch in stretches])]]
+    edges = np.cumsum([0, *np.diff(spans).ravel()])
+    firsts = np.cumsum([0, *map(len, cuts)])
+    limits = np.repeat(edges[np.column_stack([firsts[:-1], firsts[1:]])], np.diff(firsts), axis=0)
+    middles = (edges[:-1] + edges[1:])[:, None] // 2
+    windows = np.clip(middles + np.array([-1, 1]) * WINDOW_FRAMES // 2, limits[:, :1], limits[:, 1:])
+    passes = (((a, b), finish(values[edges[a] : edges[b]], settings)) for a, b in _passes(edges, firsts))
+    vectors: dict[int, np.ndarray] = {}
+    for batch in embedder.extractor.batches(passes):
+        inside = [np.clip(windows[a:b] - edges[a], 0, len(features)) for (a, b), features in batch]
+        made = embedder.extractor.embed_windows([features for _, features in batch], inside)
+        vectors |= {a: rows for ((a, _), _), rows in zip(batch, made, strict=True)}
+    return spans, unit_length(np.nan_to_num(np.concatenate([vectors[a] for a in sorted(vectors)]))), loudness
+
+
+def _passes(edges: np.ndarray, firsts: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Runs of steps for the network. They end at pauses where they can, since that is where speakers change."""
+    start = 0
+    for end in firsts[1:].tolist():
+        frames, rest = edges[end] - edges[start], edges[-1] - edges[end]
+        if not rest or min(frames, rest) >= PASS_FRAMES:
+            yield from _split(start, end, frames // (PASS_FRAMES + STEP_FRAMES))
+            start = end
+
+
+def _split(first: int, end: int, count: int) -> list[tuple[int, int]]:
+    return list(pairwise(np.linspace(first, end, max(count, 1) + 1).astype(int).tolist()))
+
+
+def _join(heard: Sequence[_Heard], end: _End) -> Steps:
+    offsets = np.cumsum([0, *(len(loudness) for _, _, loudness in heard)])
+    spans = np.concatenate([spans + offset for (spans, _, _), offset in zip(heard, offsets, strict=False)])
+    vectors = np.concatenate([rows for _, rows, _ in heard if rows is not None] or [np.empty((0, 1), np.float32)])
+    return Steps(spans, vectors, np.concatenate([loudness for _, _, loudness in heard]), end.seconds, end.samples)
