@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from earmark.audio.reading import read
 from earmark.extractors import vad
+from earmark.formats.rttm import read_rttm
 from earmark.frontend.energy_vad import energy_vad
 from earmark.frontend.features import analyse
 
@@ -77,9 +78,9 @@ def pauses_closed(speech):
 
 def reference(rttm, frames):
     speech = np.zeros(frames, bool)
-    for line in rttm.read_text().splitlines():
-        start, seconds = map(float, line.split()[3:5])
-        speech[round(100 * start) : round(100 * (start + seconds))] = True
+    for turns in read_rttm(rttm).values():
+        for turn in turns:
+            speech[round(100 * turn.start) : round(100 * turn.end)] = True
     return speech
 
 

@@ -111,5 +111,5 @@ def test_a_doubtful_stretch_counts_only_near_sure_speech():
     probabilities[500:540] = probabilities[4000:4040] = 0.8
     probabilities[700:740] = 0.5
     assert not vad.decide(probabilities).any()
-    probabilities[90:100], probabilities[100:150], probabilities[170:200] = 0.5, 1, 0.5
+    probabilities[90:100], probabilities[100:150], probabilities[170:200] = 0.8, 1, 0.8
     assert vad.runs(vad.decide(probabilities)).tolist() == [[90, 200], [500, 540]]

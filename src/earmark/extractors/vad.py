@@ -18,10 +18,10 @@ DILATIONS = (1, 2, 4, 8, 16)  # In steps.
 LEVEL_STEPS = 32  # The span in which the loudest step sets the level. A power of two.
 DEPTH = 12  # Whatever lies this many nats (52 dB) under that level is all one silence.
 
-# A stretch lasts while the probability is above POSSIBLE, and spans pauses of up to PAUSE_FRAMES. It is speech if
+# A stretch lasts while the probability is above LIKELY, and spans pauses of up to PAUSE_FRAMES. It is speech if
 # PEAK_FRAMES of it are LIKELY, and as many within REACH_FRAMES of it are SURE.
-POSSIBLE, LIKELY, SURE = 0.4, 0.7, 0.985
-PAUSE_FRAMES, PEAK_FRAMES, REACH_FRAMES = 30, 12, 1000
+LIKELY, SURE = 0.7, 0.985
+PAUSE_FRAMES, PEAK_FRAMES, REACH_FRAMES = 35, 12, 1000
 
 # Averages one step over 300 to 3,400 Hz, which every channel passes.
 _LEVEL = np.tile(np.pad(np.full(46, 1 / (46 * STEP), np.float32), (10, 24)), STEP)
@@ -92,7 +92,7 @@ def decide(probabilities: np.ndarray) -> np.ndarray:
     A faint "yes" and a bark can score alike. Near sure speech it is probably the first, and alone the second.
     """
     speech, likely, sure = np.zeros(len(probabilities), bool), probabilities > LIKELY, probabilities > SURE
-    for start, stop in runs(probabilities > POSSIBLE, PAUSE_FRAMES).tolist():
+    for start, stop in runs(likely, PAUSE_FRAMES).tolist():
         nearby = sure[max(0, start - REACH_FRAMES) : stop + REACH_FRAMES]
         speech[start:stop] = min(np.count_nonzero(likely[start:stop]), np.count_nonzero(nearby)) >= PEAK_FRAMES
     return speech
