@@ -19,12 +19,12 @@ FIRST_STEPS = 12  # The first cut gives a group at least this many steps on aver
 MOST_GROUPS = 100  # and makes at most this many groups, unless more speakers are asked for.
 BETWEEN = 0.7  # The variance between speakers, over that within one.
 DIMENSIONS = 192  # VBx's scales are for vectors of this size.
-SORTING = Vbx(0.15, 2.0, 0.9, iterations=10, least_gain=0.01)
+SORTING = Vbx(0.12, 2.2, 0.95, iterations=10, least_gain=0.01)
 POLISHING = Vbx(0.2, 0.5, 0.9, iterations=3)
 FEWEST_STEPS = 6  # A smaller group is as likely a cough, or two people at once.
 SHARED_STEPS = 3  # So many neighbouring windows count as one.
 # For `_separations`.
-FLOOR, BASE, CHANCE, DAMPING, UNLIKE = 0.33, 0.1, 1.8, 5.0, 0.4
+FLOOR, BASE, CHANCE, DAMPING, UNLIKE = 0.33, 0.1, 2.0, 5.0, 0.4
 
 
 def find_speakers(

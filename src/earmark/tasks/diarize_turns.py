@@ -3,13 +3,13 @@
 import numpy as np
 
 from earmark.backend.arrays import group_means
-from earmark.tasks.diarize_steps import Steps
+from earmark.tasks.diarize_steps import STEP_FRAMES, Steps
 
-BRIDGE_FRAMES = 40  # A pause up to this long does not end a turn.
-PAD_FRAMES = 3
-DIP_FRAMES, DIP_DEPTH = 20, 2.0  # A change moves this far to a lull, if that is so many nats under both sides.
-MIXED, MIXED_STEPS = 0.25, 2  # Two people overlap where each has this share of so many steps in a row.
-REACH = 6  # Steps on each side of a change that are looked at.
+BRIDGE_FRAMES = 50  # A pause up to this long does not end a turn.
+PAD_FRAMES = 4
+# People who take turns leave a lull between them. If the frames AROUND a change are on average less than LULL nats
+# under the loud speech BESIDE it, one has cut in, and both are marked for OVERLAP frames on each side.
+AROUND, BESIDE, LULL, OVERLAP = 30, 150, 0.2, 15
 
 
 def find_turns(steps: Steps, labels: np.ndarray) -> np.ndarray:
@@ -23,8 +23,10 @@ def find_turns(steps: Steps, labels: np.ndarray) -> np.ndarray:
         if labels[at] == labels[before] and start - stop <= BRIDGE_FRAMES:
             continue
         if start == stop:
-            near = slice(max((before + at) // 2, at - REACH), min((at + end + 1) // 2, at + REACH))
-            stop, start = _change(steps, near, at, means[labels[before]], means[labels[at]])
+            frame = _change(steps, at, means[labels[before]], means[labels[at]])
+            room = min(at - before, end - at) * STEP_FRAMES // 4  # Two turns of one speaker must not meet.
+            overlap = min(OVERLAP, room) if _cuts_in(steps.loudness, frame) else 0
+            stop, start = frame + overlap, frame - overlap
         else:
             pad = min(PAD_FRAMES, (start - stop) // 2)
             stop, start = stop + pad, start - pad
@@ -34,20 +36,13 @@ def find_turns(steps: Steps, labels: np.ndarray) -> np.ndarray:
     return np.array([turn for turn in turns if turn[1] > turn[0]])
 
 
-def _change(steps: Steps, near: slice, at: int, old: np.ndarray, new: np.ndarray) -> tuple[int, int]:
-    """The frames at which the old speaker stops and the new one starts, for a change at step `at` with no pause."""
-    spans, way = steps.spans[near], new - old
-    shares = np.clip((steps.vectors[near] - old) @ way / max(way @ way, 1e-9), 0, 1)  # From 0, all old, to 1, all new.
-    left, right = at - near.start - 1, at - near.start
-    crossing = (0.5 - shares[left]) / max(shares[right] - shares[left], 1e-9)
-    frame = round(np.interp(crossing, [0, 1], spans[left : right + 1].mean(axis=1)))
-    first, end = max(frame - DIP_FRAMES, spans[0, 0]), min(frame + DIP_FRAMES, spans[-1, 1])
-    lull = first + int(np.convolve(steps.loudness[first:end], np.ones(5), "valid").argmin()) + 2
-    sides = steps.loudness[spans[0, 0] : lull].max(), steps.loudness[lull : spans[-1, 1]].max()
-    if steps.loudness[lull - 2 : lull + 3].mean() < min(sides) - DIP_DEPTH:
-        return lull, lull
-    mixed = np.abs(shares - 0.5) < 0.5 - MIXED
-    back, on = (int(np.cumprod(side).sum()) for side in (mixed[:right][::-1], mixed[right:]))
-    if back + on >= MIXED_STEPS:
-        return int(spans[left + on, 1]), int(spans[right - back, 0])
-    return frame, frame
+def _change(steps: Steps, at: int, old: np.ndarray, new: np.ndarray) -> int:
+    """The frame between the middles of steps `at - 1` and `at` where the vectors cross from `old` to `new`."""
+    before, after = (steps.vectors[at - 1 : at + 1] - (old + new) / 2) @ (new - old)
+    return round(np.interp(-before / max(after - before, 1e-9), [0, 1], steps.spans[at - 1 : at + 1].mean(axis=1)))
+
+
+def _cuts_in(loudness: np.ndarray, frame: int) -> bool:
+    sides = loudness[max(frame - BESIDE, 0) : frame], loudness[frame : frame + BESIDE]
+    loud = min(np.quantile(side, 0.8) for side in sides)
+    return bool(loudness[max(frame - AROUND, 0) : frame + AROUND].mean() > loud - LULL)
