@@ -24,13 +24,15 @@ from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.model.folder import ModelData, write_model
 from earmark.model.names import open_model
 from earmark.tasks import gallery
+from earmark.tasks import multi_speaker as multi
 from earmark.tasks.diarize import Diarization as Diarization
 from earmark.tasks.diarize import Settings, diarize_clips
 from earmark.tasks.embed import Embedded, Embedder, Progress
 from earmark.tasks.gallery import Enrolled as Enrolled
 from earmark.tasks.gallery_model import model_source
+from earmark.tasks.gallery_search import RUNNERS_UP, require_calibration
 from earmark.tasks.gallery_search import Identity as Identity
-from earmark.tasks.score import Enrolments, score_trials, trial_thresholds
+from earmark.tasks.score import Enrolments, score_trials, trial_thresholds, with_cohort
 from earmark.tasks.verify import FALSE_ACCEPTS, Verdict, compare
 
 if TYPE_CHECKING:
@@ -89,13 +91,23 @@ class Model:
         start: float | tuple[float, float] = 0.0,
         end: float | tuple[float | None, float | None] | None = None,
         vad: bool = True,
+        multi_speaker: bool = False,
     ) -> Verdict:
-        """Say whether `a` and `b` are one speaker. `channel`, `start` and `end` are for both, or a pair for each."""
+        """Say whether `a` and `b` are one speaker or, with `multi_speaker`, whether `a` is among the people in `b`.
+
+        `channel`, `start` and `end` are for both, or a pair for each.
+        """
         parts = [Part(*values) for values in zip(_both(channel), _both(start), _both(end), strict=True)]
         sides = list(zip((a, b), parts, strict=True))
         clips = [Clip(describe(side), side, part) for side, part in sides if not isinstance(side, Voiceprint)]
         if len(clips) == 2 and a is b and hasattr(a, "read"):
             raise AudioError(f"{clips[0].id}: one file object cannot be read as both sides. Open the file twice.")
+        if multi_speaker:
+            if isinstance(b, Voiceprint):
+                raise EarmarkError("A voiceprint cannot be split into speakers. Give the recording itself.")
+            own = [e.embed_all(clips[:1], vad=vad)[0] for e in self.embedders] if clips[1:] else None
+            judge = partial(compare, self.data, self._stored(a) if isinstance(a, Voiceprint) else own or ())
+            return multi.verify_among(self.data, multi.voices_of(self.embedders, clips[-1]), judge, false_accepts)
         made = zip(*(embedder.embed_all(clips, vad=vad) for embedder in self.embedders), strict=True) if clips else None
         enrol, test = (
             self._stored(side) if isinstance(side, Voiceprint) else next(made or iter(())) for side in (a, b)
@@ -145,12 +157,14 @@ class Model:
         start: float = 0.0,
         end: float | None = None,
         vad: bool = True,
+        multi_speaker: bool = False,
         progress: Progress | None = None,
     ) -> Scored:
         """Score a trial list from `embeddings`, or else from its files, which are each embedded once.
 
         Paths start from `root`, or else from the list's folder. `enrolments` gives models several clips.
         `cohort` adds score normalisation against each side's `top` closest voiceprints.
+        With `multi_speaker`, a test may hold several people.
         """
         from earmark.formats.trials import Trials, read_trials
         from earmark.tasks.trial_clips import by_channel, clip_ids, find_trial_clips
@@ -168,6 +182,8 @@ class Model:
         impostors = None if cohort is None else _voiceprints(cohort)
         given = [embeddings] if isinstance(embeddings, str | os.PathLike | Voiceprints) else embeddings
         failures: dict[str, EarmarkError] = {}
+        if given and multi_speaker:
+            raise EarmarkError("Stored voiceprints cannot be split into speakers. Leave out --embeddings.")
         if sets := [_voiceprints(each) for each in given]:
             stored = set().union(*(each.ids for each in sets))
             for name in clip_ids(listed, models):
@@ -176,10 +192,19 @@ class Model:
         else:
             keyed, sides = by_channel(listed)
             clips = find_trial_clips(clip_ids(keyed, models), sides, folder, Part(channel, start, end))
+            wanted = set(clip_ids(replace(keyed, test_ids=[]) if multi_speaker else keyed, models))
             for embedder in self.embedders:
-                embedded = embedder.embed_clips(clips, vad=vad, progress=progress)
+                embedded = embedder.embed_clips([c for c in clips if c.id in wanted], vad=vad, progress=progress)
                 sets.append(embedded.voiceprints)
                 failures |= embedded.failures
+            if multi_speaker:
+                data = self.data if impostors is None else with_cohort(self.data, impostors, top)
+                tests = find_trial_clips(keyed.test_ids, sides, folder, Part(channel, start, end))
+                found = dict(zip(keyed.test_ids, multi.voices_in(self.embedders, tests, progress), strict=True))
+                failures |= {name: each for name, each in found.items() if isinstance(each, AudioError)}
+                voices = {name: each for name, each in found.items() if not isinstance(each, AudioError)}
+                results = multi.score_among(data, keyed, sets, voices, enrolments=models, false_accepts=false_accepts)
+                return Scored(listed, *results, failures)
         scores, scored = score_trials(self.data, keyed, sets, enrolments=models, cohort=impostors, top=top)
         if false_accepts is None:
             return Scored(listed, scores, None, failures)
@@ -248,6 +273,38 @@ class Gallery(gallery.Gallery):
         float32: bool = False,
     ) -> None:
         super().__init__(path, model, partial(load, workers=workers, float32=float32))
+
+    def verify_among(
+        self,
+        name: str,
+        audio: Audio,
+        *,
+        false_accepts: float = FALSE_ACCEPTS,
+        channel: int | None = None,
+        start: float = 0.0,
+        end: float | None = None,
+    ) -> Verdict:
+        """Say whether this person is among those who speak in a recording."""
+        voices = multi.voices_of(self.model.embedders, Clip(describe(audio), audio, Part(channel, start, end)))
+        return multi.verify_among(
+            self.model.data, voices, lambda voice, share: self.verify(name, voice, false_accepts=share), false_accepts
+        )
+
+    def identify_among(
+        self,
+        audio: Audio,
+        *,
+        false_accepts: float = FALSE_ACCEPTS,
+        runners_up: int = RUNNERS_UP,
+        channel: int | None = None,
+        start: float = 0.0,
+        end: float | None = None,
+    ) -> Identity:
+        """Name the known person who is likeliest to be among those who speak in a recording."""
+        require_calibration(self.model.data)
+        search = self._checked_search(false_accepts, runners_up)
+        voices = multi.voices_of(self.model.embedders, Clip(describe(audio), audio, Part(channel, start, end)))
+        return multi.identify_among(search, voices, false_accepts, runners_up)
 
 
 def _both(value: Value | tuple[Value, Value]) -> tuple[Value, Value]:

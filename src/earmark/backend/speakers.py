@@ -36,7 +36,7 @@ def find_speakers(
     """
     if len(vectors) <= least:
         return np.arange(len(vectors))
-    tree = bundled_tree(vectors, starts) if len(vectors) >= 2 * BUNDLE * least else Tree.grow(vectors)
+    tree = _bundled_tree(vectors, starts) if len(vectors) >= 2 * BUNDLE * least else Tree.grow(vectors)
     groups = min(len(vectors) // FIRST_STEPS, round(len(vectors) ** 0.5), MOST_GROUPS)
     labels = tree.cut(max(groups, 2 * least))
     x = _standardised(vectors, starts)
@@ -58,7 +58,22 @@ def find_speakers(
             return labels
 
 
-def bundled_tree(vectors: np.ndarray, starts: np.ndarray) -> Tree:
+def nested_groups(vectors: np.ndarray, starts: np.ndarray, most: int) -> list[np.ndarray]:
+    """Masks of the distinct groups when one tree is cut into 1 to `most`. Groups too small for a voice do not count."""
+    tree, masks = _bundled_tree(vectors, starts), [np.ones(len(vectors), bool)]
+    large = masks[:1]
+    for count in range(2, 5 * most):
+        labels = tree.cut(count)
+        found = [labels == label for label in np.flatnonzero(np.bincount(labels) >= FEWEST_STEPS)]
+        if len(large) < len(found) and len(masks) < 2 * most - 1:
+            masks += [mask for mask in found if not any(np.array_equal(mask, old) for old in large)]
+        large = found
+        if len(found) >= most:
+            break
+    return masks
+
+
+def _bundled_tree(vectors: np.ndarray, starts: np.ndarray) -> Tree:
     """Cluster a few neighbouring steps at a time, since one step's vector is noisy."""
     places = np.arange(len(vectors)) - np.repeat(starts, np.diff(starts, append=len(vectors)))
     bundles = np.cumsum(places % BUNDLE == 0) - 1

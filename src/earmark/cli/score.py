@@ -29,6 +29,7 @@ def score(
     false_accepts: Annotated[
         float | None, typer.Option(metavar="SHARE", help=f"{common.FALSE_ACCEPTS_HELP} Adds a column of decisions.")
     ] = None,
+    multi_speaker: Annotated[bool, typer.Option("--multi-speaker", help="A test may hold several people.")] = False,
     nist: Annotated[bool, typer.Option("--nist", help="Write NIST's layout, with a header.")] = False,
     channel: common.Channel = None,
     start: common.Start = 0.0,
@@ -64,6 +65,7 @@ def score(
             start=start,
             end=end,
             vad=vad,
+            multi_speaker=multi_speaker,
             progress=progress,
         )
     write_scores(output, scored.trials, scored.scores.astype("float32"), scored.accepted, nist=nist)

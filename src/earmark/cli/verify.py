@@ -1,6 +1,7 @@
 """`earmark verify`"""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -24,6 +25,9 @@ def verify(
     channel: Annotated[list[int] | None, typer.Option(metavar="N", help=f"The channel, from 1. {TWICE}")] = None,
     start: Annotated[list[float] | None, typer.Option(metavar="SECONDS", help=f"Where to start. {TWICE}")] = None,
     end: Annotated[list[float] | None, typer.Option(metavar="SECONDS", help=f"Where to end. {TWICE}")] = None,
+    multi_speaker: Annotated[
+        bool, typer.Option("--multi-speaker", help="B may hold several people: is A among them?")
+    ] = False,
     vad: Vad = True,
     float32: Float32 = False,
     json: Json = False,
@@ -41,16 +45,22 @@ def verify(
     if gallery is None:
         loaded = load(model, float32=float32)
         verdict = loaded.verify(
-            Path(a), b, false_accepts=false_accepts, channel=channels, start=starts, end=ends, vad=vad
+            Path(a),
+            b,
+            false_accepts=false_accepts,
+            channel=channels,
+            start=starts,
+            end=ends,
+            vad=vad,
+            multi_speaker=multi_speaker,
         )
         data = loaded.data
     else:
         if any(first != second for first, second in (channels, starts, ends)):
             raise EarmarkError("With --gallery there is one recording. Give --channel, --start and --end only once.")
         known = Gallery(gallery, model, float32=float32)
-        verdict = known.verify(
-            a, b, false_accepts=false_accepts, channel=channels[1], start=starts[1], end=ends[1], vad=vad
-        )
+        judge = known.verify_among if multi_speaker else partial(known.verify, vad=vad)
+        verdict = judge(a, b, false_accepts=false_accepts, channel=channels[1], start=starts[1], end=ends[1])
         data = known.model.data
     if verdict.llr is None:
         name = score_name(data)

@@ -39,6 +39,7 @@ class ModelData:
     systems: Sequence[System]
     calibration: Calibration | None = None  # Fuses the systems, too.
     card: Mapping[str, Any] = field(default_factory=dict)  # For people: `about`, `licence`, `eer` by test set.
+    multi_speaker: Calibration | None = None  # Of the best LLR among the groups of a test with several people.
 
 
 def check_model_path(path: str | os.PathLike[str]) -> None:
@@ -69,6 +70,8 @@ def write_model(path: str | os.PathLike[str], model: ModelData, *, complete: boo
         ]
         calibration = model.calibration and describe(model.calibration, "calibration")
         manifest = {"format": FORMAT, "name": model.name, "card": dict(model.card)}
+        if model.multi_speaker:
+            manifest["multi_speaker"] = describe(model.multi_speaker, "multi_speaker")
         text = json.dumps(manifest | {"systems": systems, "calibration": calibration}, indent=1)
         (draft / MANIFEST).write_text(text + "\n", encoding="utf-8")
         np.savez(draft / "scoring.npz", allow_pickle=False, **arrays)
@@ -96,7 +99,8 @@ def read_model(folder: Path) -> ModelData:
         calibration = manifest["calibration"] and from_data(Calibration, manifest["calibration"], arrays, path)
         if len(systems) != (len(calibration.slopes) if calibration else 1):
             raise ValueError("its systems do not match its calibration")
-        return ModelData(str(manifest["name"]), systems, calibration or None, dict(manifest["card"]))
+        multi = manifest.get("multi_speaker") and from_data(Calibration, manifest["multi_speaker"], arrays, path)
+        return ModelData(str(manifest["name"]), systems, calibration or None, dict(manifest["card"]), multi or None)
 
 
 def _write_extractor(folder: Path, spec: ExtractorSpec | None, complete: bool) -> Any:
