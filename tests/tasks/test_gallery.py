@@ -34,7 +34,7 @@ pytestmark = pytest.mark.filterwarnings("error::earmark.EarmarkWarning")
 def gallery(tmp_path):
     made = Gallery(tmp_path / "people.db", model())
     for person, name in enumerate(["Ann", "Bob", "Cy"]):
-        made.enroll(name, *(voice(person, clip) for clip in range(person + 1)))
+        made.enroll(name, [voice(person, clip) for clip in range(person + 1)])
     return made
 
 

@@ -13,6 +13,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -127,23 +128,29 @@ class Tables:
         """The number of each clip's person, and its voiceprint, whose id is its hash. By default, everybody's."""
         query = "SELECT person, clip, seconds, quality_names, quality, vector FROM prints"
         query += " WHERE modality = ? AND extractor = ?"
-        if people is None:
-            rows = self._run(query, [modality, extractor]).fetchall()
-        else:
-            rows = [row for one in people for row in self._run(f"{query} AND person = ?", [modality, extractor, one])]
-        owners, clips, seconds, layouts, values, blobs = ([row[column] for row in rows] for column in range(6))
-        alike, quality = defaultdict(list), {}
-        for row, layout in enumerate(layouts):
-            alike[layout].append(row)
-        for layout, places in alike.items():
-            names = json.loads(layout)
-            table = np.frombuffer(b"".join(values[row] for row in places), "<f8").reshape(len(places), len(names))
-            for name, column in zip(names, table.T, strict=True):
-                quality.setdefault(name, np.full(len(rows), np.nan))[places] = column
-        vectors = np.frombuffer(b"".join(blobs), "<f4").reshape(len(rows), self.extractors(modality).get(extractor, 0))
-        return np.array(owners, np.intp), Voiceprints(
-            clips, vectors, extractor, np.array(seconds, float), quality, clips
+        rows: Iterable[Any] = (
+            self._run(query, [modality, extractor])
+            if people is None
+            else (row for one in people for row in self._run(f"{query} AND person = ?", [modality, extractor, one]))
         )
+        owners, clips, seconds, blobs = [], [], [], bytearray()
+        alike: dict[str, tuple[list[int], bytearray]] = defaultdict(lambda: ([], bytearray()))  # By their measures.
+        for row, (person, clip, speech, names, values, vector) in enumerate(rows):
+            owners.append(person)
+            clips.append(clip)
+            seconds.append(speech)
+            blobs += vector
+            places, measured = alike[names]
+            places.append(row)
+            measured += values
+        quality: dict[str, np.ndarray] = {}
+        for names, (places, measured) in alike.items():
+            table = np.frombuffer(measured, "<f8").reshape(len(places), -1)
+            for name, column in zip(json.loads(names), table.T, strict=True):
+                quality.setdefault(name, np.full(len(clips), np.nan))[places] = column
+        vectors = np.frombuffer(blobs, "<f4").reshape(len(clips), self.extractors(modality).get(extractor, 0))
+        voiceprints = Voiceprints(clips, vectors, extractor, np.array(seconds, float), quality, clips)
+        return np.array(owners, np.intp), voiceprints
 
     def entries(self, people: Iterable[int] | None = None) -> Iterator[Entry]:
         query = """SELECT name, source, modality, vector, extractor, seconds, quality_names, quality, clip

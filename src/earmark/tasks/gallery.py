@@ -90,7 +90,7 @@ class Gallery:
     def enroll(
         self,
         name: str,
-        *samples: Sample,
+        *samples: Sample | list[Sample],
         channel: int | None = None,
         start: float = 0.0,
         end: float | None = None,
@@ -98,11 +98,12 @@ class Gallery:
     ) -> Enrolled:
         """Add recordings or voiceprints to a person. A bad recording is a warning, or an error if none is good."""
         name, part = person_name(name), Part(channel, start, end)
-        if not samples:
+        given = [each for sample in samples for each in (sample if isinstance(sample, list) else [sample])]
+        if not given:
             raise EarmarkError(f"There is nothing to enrol for {name}. Give one or more recordings.")
         result = Enrolled()
-        self._store([(name, source, voice) for source, voice in self._voices(samples, part, vad)], result)
-        if len(result.failures) == len(samples):
+        self._store([(name, source, voice) for source, voice in self._voices(given, part, vad)], result)
+        if len(result.failures) == len(given):
             raise result.failures[0]
         for error in result.failures:
             warn(f"{error} The other clips were enrolled.")
