@@ -68,7 +68,7 @@ def equalise(samples: np.ndarray, rate: int, hertz: Sequence[float], decibels: S
 def random_microphone(rng: np.random.Generator, samples: np.ndarray, rate: int, decibels: float) -> np.ndarray:
     """Equalise by a curve with bumps and a tilt of about `decibels`, and often a weak bass or treble."""
     hertz = np.geomspace(50, rate / 2, 24)
-    curve = decibels * (sounds.wander(rng, 24, rng.integers(2, 14)) + rng.normal() * np.linspace(-1, 1, 24))
+    curve = decibels * (sounds.wander(rng, 24, int(rng.integers(2, 14))) + rng.normal() * np.linspace(-1, 1, 24))
     if rng.random() < 0.3:
         curve -= 10 * np.log10(1 + (sounds.log_uniform(rng, 60, 400) / hertz) ** 4)
     if rng.random() < 0.2:
@@ -133,12 +133,12 @@ def _piece(path: Path, index: int, rate: int) -> np.ndarray:
 
 
 def _draw_piece(paths: Sequence[Path], rate: int, rng: np.random.Generator) -> np.ndarray:
-    path = paths[rng.integers(len(paths))]
+    path = paths[int(rng.integers(len(paths)))]
     return _piece(path, int(rng.integers(_piece_count(path))), rate)
 
 
 def _draw_room(paths: Sequence[Path], rate: int, rng: np.random.Generator) -> np.ndarray:
-    response = _piece(path := paths[rng.integers(len(paths))], 0, rate)
+    response = _piece(path := paths[int(rng.integers(len(paths)))], 0, rate)
     if not response.any():
         raise AudioError(f"{path}: is silent, so it is not a room response. Take it out of the folder.")
     peak = int(np.abs(response).argmax())

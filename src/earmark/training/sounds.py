@@ -36,7 +36,7 @@ def coloured_noise(rng: np.random.Generator, size: int, rate: int) -> np.ndarray
     """Steady noise from brown to blue, often with bumps in its spectrum."""
     length = fft.next_fast_len(max(size, 2), real=True)
     hertz = fft.rfftfreq(length, 1 / rate).astype(np.float32)
-    bumps = wander(rng, len(hertz), rng.integers(30)) * rng.choice([0, 3, 8])
+    bumps = wander(rng, len(hertz), int(rng.integers(30))) * rng.choice([0, 3, 8])
     gain = (hertz + 30) ** np.float32(rng.uniform(-1.2, 0.3)) * 10 ** (bumps / 20)
     spectrum = rng.standard_normal(2 * len(hertz), dtype=np.float32).view(np.complex64)
     return fft.irfft(spectrum * gain.astype(np.float32), length)[:size]

@@ -37,7 +37,7 @@ def speech_labels(clean: np.ndarray) -> np.ndarray:
 
 def _turn(rng: np.random.Generator, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """A clip, or a piece as short as a "yes", with its labels. Its speech has power 1."""
-    clip = clips[rng.integers(len(clips))]
+    clip = clips[int(rng.integers(len(clips)))]
     if rng.random() < 0.6:
         clip = change_speed(clip, log_uniform(rng, 0.8, 1.25))
     labels = speech_labels(clip)
@@ -144,7 +144,7 @@ class Scenes:
             edge = rng.integers(frames)
             padding = slice(edge) if rng.random() < 0.5 else slice(edge, None)
             mix[padding], labels[padding] = self.hiss[cut(self.hiss)][padding] * gain(-100, -25), 0
-        colour = np.exp(sounds.wander(rng, SETTINGS.bands, rng.integers(8)) * rng.uniform(0, 1.5))
+        colour = np.exp(sounds.wander(rng, SETTINGS.bands, int(rng.integers(8))) * rng.uniform(0, 1.5))
         if rng.random() < 0.1:
             colour[rng.integers(56, 76) :] *= gain(-70, -20)
         return floored_log(mix * (colour * gain(-60, -10))), labels
