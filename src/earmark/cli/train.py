@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from earmark.cli.common import Json, print_json, progress_bar
+from earmark.cli.common import AllowCommands, Json, print_json, progress_bar, report_failures
 
 Scale = StrEnum("Scale", ["smoke", "small", "paper"])
 Device = StrEnum("Device", ["auto", "cpu", "cuda"])
@@ -45,7 +45,7 @@ def train(
     ] = None,
     device: Annotated[Device, typer.Option(help="auto takes CUDA where there is any.")] = Device.auto,
     workers: Annotated[int | None, typer.Option(min=0, metavar="N", help="Processes that prepare audio.")] = None,
-    allow_commands: Annotated[bool, typer.Option("--allow-commands", help="Run the commands in a wav.scp.")] = False,
+    allow_commands: AllowCommands = False,
     json: Json = False,
 ) -> None:
     """Train a model on labelled recordings. Run it again to resume after a stop."""
@@ -87,10 +87,7 @@ def train(
         print(*(f"{name.replace('_', ' ')}: {value}" for name, value in outcome.facts.items()), sep="\n")
         print(*(f"EER, {name}: {value:.2f}%" for name, value in outcome.eers.items()), sep="\n")
         print(f"Wrote {output}. Its report.html has the curves.")
-    for failure in outcome.failures:
-        print(f"error: {failure}", file=sys.stderr)
-    if outcome.failures:
-        raise typer.Exit(2)
+    report_failures([EarmarkError(message) for message in outcome.failures])
 
 
 @contextmanager

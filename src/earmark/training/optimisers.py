@@ -56,8 +56,8 @@ def make_optimisers(
 
 
 def rate_factor(step: int, steps: int) -> float:
-    """Rise briefly, hold, and fall in a line to zero over the last 60% of the steps."""
-    return min((step + 1) / min(0.05 * steps, 100), 1.0, (steps - step) / (0.6 * steps))
+    """Rise briefly, hold, and fall in a line to zero over the last 40% of the steps."""
+    return min((step + 1) / min(0.05 * steps, 100), 1.0, (steps - step) / (0.4 * steps))
 
 
 def descend(optimisers: list[torch.optim.Optimizer], rate: float) -> None:
