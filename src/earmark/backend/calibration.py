@@ -118,9 +118,12 @@ class Calibration:
         return (self.quality or self).thresholds.at(false_accepts)
 
     def trial_thresholds(self, false_accepts: float, enrol: Measures, test: Measures) -> np.ndarray:
-        """Like `threshold`, but also right for trials of unknown quality. The result broadcasts to the trials."""
-        unknown = self.quality is None or np.isnan(self.quality.apply(0.0, enrol, test))
-        return np.where(unknown, self.thresholds.at(false_accepts), self.threshold(false_accepts))
+        """Like `threshold`, but suited to each trial's quality, known or not. The result broadcasts to the trials."""
+        plain = self.thresholds.at(false_accepts)
+        if self.quality is None:
+            return np.array(plain)
+        unknown = np.isnan(self.quality.apply(0.0, enrol, test))
+        return np.where(unknown, plain, self.quality.trial_thresholds(false_accepts, enrol, test))
 
 
 def _columns(scores: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from earmark.backend.arrays import as_rows, group_means, require, spans
+from earmark.backend.channels import ChannelMap
 from earmark.backend.cohort import Cohort, normalise
 from earmark.backend.cosine import Cosine
 from earmark.backend.heavy_plda import HeavyTailedPlda
@@ -37,7 +38,7 @@ class Backend:
     vectors and scores that as one clip. "kaldi" averages them too, but tells the scorer how many there were.
     """
 
-    transforms: tuple[Transform, ...] = ()
+    transforms: tuple[Transform | ChannelMap, ...] = ()
     scorer: Scorer = field(default_factory=Cosine)
     cohort: Cohort | None = None
     pooling: Pooling = "exact"

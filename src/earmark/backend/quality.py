@@ -7,7 +7,7 @@ import numpy as np
 
 from earmark.backend.arrays import require
 from earmark.backend.logistic import fit_logistic
-from earmark.backend.thresholds import Thresholds
+from earmark.backend.thresholds import GradedThresholds, Thresholds
 from earmark.errors import FitError
 
 # One side's measures by name, such as "speech_seconds". Each broadcasts to the trials. NaN or absent is unknown.
@@ -15,6 +15,7 @@ Measures = Mapping[str, np.ndarray | float]
 
 SPEECH_SECONDS = "speech_seconds"
 LEAST_SLOPE = 0.1
+IMPOSTORS_TO_GRADE = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,8 @@ class QualityTerms:
     offset: float
     slopes: np.ndarray  # (2Q,)
     offsets: np.ndarray  # (2Q,)
-    thresholds: Thresholds
+    thresholds: Thresholds  # They hold at any quality.
+    graded: GradedThresholds | None = None
 
     def __post_init__(self) -> None:
         count = len(self.names)
@@ -70,18 +72,27 @@ class QualityTerms:
         inputs = np.column_stack([llrs, q * llrs[:, None], q])
         weights, offset = fit_logistic(inputs, is_target, prior, np.append(0, np.full(2 * len(mean), ridge)))
         slopes, offsets = np.split(weights[1:], 2)
-        corrected = np.maximum(weights[0] + q @ slopes, LEAST_SLOPE) * llrs + offset + q @ offsets
-        thresholds = Thresholds.fit(
-            corrected[~is_target], None if conditions is None else conditions[known][~is_target]
-        )
+        gain, shift = np.maximum(weights[0] + q @ slopes, LEAST_SLOPE)[~is_target], (offset + q @ offsets)[~is_target]
+        groups = None if conditions is None else conditions[known][~is_target]
+        thresholds, graded = Thresholds.fit(gain * llrs[~is_target] + shift, groups), None
+        if len(gain) >= IMPOSTORS_TO_GRADE:
+            graded = GradedThresholds.fit(q[~is_target] + mean, llrs[~is_target], gain, shift)
         slope, offset = float(weights[0] - mean @ slopes), float(offset - mean @ offsets)
-        return cls(tuple(names), ranges, slope, offset, slopes, offsets, thresholds)
+        return cls(tuple(names), ranges, slope, offset, slopes, offsets, thresholds, graded)
 
     def apply(self, llrs: np.ndarray | float, enrol: Measures, test: Measures) -> np.ndarray:
         """Return the corrected LLRs, with NaN where a measure is unknown."""
         q = _terms(self.names, self.ranges, enrol, test)
         # Whatever the quality, a higher score must never give a lower LLR.
         return np.maximum(self.slope + q @ self.slopes, LEAST_SLOPE) * llrs + self.offset + q @ self.offsets
+
+    def trial_thresholds(self, false_accepts: float, enrol: Measures, test: Measures) -> np.ndarray | float:
+        anywhere = self.thresholds.at(false_accepts)
+        if self.graded is None:
+            return anywhere
+        close = self.graded.close + _terms(self.names, self.ranges, enrol, test) @ self.graded.slopes
+        # However good the audio, evidence against a person does not let them in, unless the rate asks for it anyway.
+        return self.graded.at(false_accepts, self.apply(close, enrol, test)).clip(min=min(anywhere, 0))
 
 
 def _values(name: str, enrol: Measures, test: Measures) -> list[np.ndarray]:

@@ -13,12 +13,13 @@ import numpy as np
 
 from earmark.backend.calibration import Calibration
 from earmark.backend.chain import Backend
+from earmark.backend.channels import ChannelMap
 from earmark.backend.cohort import FEWEST_PEOPLE, Cohort
 from earmark.backend.cosine import Cosine
 from earmark.backend.heavy_plda import HeavyTailedPlda
 from earmark.backend.plda import Plda
 from earmark.backend.quality import QualityTerms
-from earmark.backend.thresholds import Thresholds
+from earmark.backend.thresholds import GradedThresholds, Thresholds
 from earmark.backend.transforms import Affine, Centre, Denoiser, LengthNorm
 from earmark.errors import ModelError
 
@@ -28,6 +29,7 @@ KINDS: dict[str, type] = {
     "affine": Affine,
     "length-norm": LengthNorm,
     "denoiser": Denoiser,
+    "channel-map": ChannelMap,
     "cosine": Cosine,
     "plda": Plda,
     "heavy-tailed-plda": HeavyTailedPlda,
@@ -35,6 +37,7 @@ KINDS: dict[str, type] = {
     "calibration": Calibration,
     "quality-terms": QualityTerms,
     "thresholds": Thresholds,
+    "graded-thresholds": GradedThresholds,
 }
 NAMES = {kind: name for name, kind in KINDS.items()}
 

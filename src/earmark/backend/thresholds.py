@@ -7,6 +7,8 @@ import numpy as np
 from earmark.backend.arrays import require
 from earmark.errors import EarmarkError
 
+GRADES = 6
+
 
 @dataclass(frozen=True, eq=False)
 class Thresholds:
@@ -46,3 +48,45 @@ class Thresholds:
             )
         bound = -np.log(false_accepts)
         return float(min(bound, np.interp(-bound, np.log(self.rates), self.llrs, left=bound)))
+
+
+@dataclass(frozen=True, eq=False)
+class GradedThresholds:
+    """Thresholds that follow a trial's quality. Good audio puts impostors far lower, so it can afford a lower one.
+
+    For quality terms q, `close + q @ slopes` is the LLR, before those terms, that one impostor in 100 reaches.
+    A trial's grade is that LLR after them. Trials of like grade share a table.
+    """
+
+    close: float
+    slopes: np.ndarray  # (2Q,)
+    grades: np.ndarray  # (G,) Rising.
+    tables: tuple[Thresholds, ...]
+
+    def __post_init__(self) -> None:
+        require(self.tables and self.grades.shape == (len(self.tables),), "Each grade needs one table of thresholds")
+
+    @classmethod
+    def fit(cls, q: np.ndarray, llrs: np.ndarray, gain: np.ndarray, shift: np.ndarray) -> "GradedThresholds":
+        """Take a row for each impostor trial, whose final LLR is `gain * llrs + shift`."""
+        step = 1 + len(llrs) // 200_000
+        close, slopes = _upper_quantile(q[::step], llrs[::step], 0.01)
+        grades, impostors = gain * (close + q @ slopes) + shift, gain * llrs + shift
+        groups = np.array_split(np.argsort(grades, kind="stable"), GRADES)
+        tables = [Thresholds.fit(impostors[rows]) for rows in groups]
+        return cls(close, slopes, np.array([np.median(grades[rows]) for rows in groups]), tuple(tables))
+
+    def at(self, false_accepts: float, grades: np.ndarray) -> np.ndarray:
+        return np.interp(grades, self.grades, [table.at(false_accepts) for table in self.tables])
+
+
+def _upper_quantile(x: np.ndarray, y: np.ndarray, share: float) -> tuple[float, np.ndarray]:
+    """Find b and w so that `share` of y lies above `b + x @ w`, by Newton's method on a smoothed pinball loss."""
+    x, width = np.column_stack([np.ones(len(y)), x]), 0.1 * y.std() + 1e-9
+    weights = np.append(np.quantile(y, 1 - share), np.zeros(x.shape[1] - 1))
+    for _ in range(30):
+        above = 0.5 + 0.5 * np.tanh((y - x @ weights) / width)
+        curvature = (x.T * (2 * above * (1 - above))) @ x + 0.001 * len(y) * share * np.eye(len(weights))
+        change = np.linalg.solve(curvature, x.T @ (above - share))
+        weights += width * change / max(1, np.abs(change).max())
+    return float(weights[0]), weights[1:]
