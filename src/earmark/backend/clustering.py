@@ -37,10 +37,6 @@ class Tree:
         order = np.argsort(-scores, kind="stable")
         return cls(leaves, pairs[order], scores[order])
 
-    def count_at(self, threshold: float) -> int:
-        """How many groups are left when all that score at least `threshold` have merged."""
-        return 1 + int(np.count_nonzero(self.scores < threshold))
-
     def cut(self, count: int) -> np.ndarray:
         """Each vector's group among `count`, or among all the leaves if they are fewer."""
         roots = np.arange(len(self.scores) + 1)

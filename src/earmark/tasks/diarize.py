@@ -104,12 +104,12 @@ def diarize_clips(
         if isinstance(steps, AudioError):
             yield steps
         else:
-            found = _diarize(embedders if voices else (), clip, steps, settings)
+            found = diarize_heard(embedders if voices else (), clip, steps, settings)
             found = _with_names(found, search, false_accepts) if search else found
             yield replace(found, samples=steps.samples) if samples else found
 
 
-def _diarize(embedders: Sequence[Embedder], clip: Clip, steps: Steps, settings: Settings) -> Diarization:
+def diarize_heard(embedders: Sequence[Embedder], clip: Clip, steps: Steps, settings: Settings) -> Diarization:
     start, end = clip.part.start, int((clip.part.start + steps.seconds) * 1000 + 1e-6) / 1000
     if not len(steps.spans):
         return Diarization((), (), start, end)
