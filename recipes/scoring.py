@@ -7,9 +7,7 @@ It prints, for each pairing of conditions, figures from calibrations that did no
 
 import csv
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +34,13 @@ PAIRINGS = [
 # Each measure counts only inside its range. Above -30 dB of treble, microphones and codecs differ but the band is whole.
 TERMS = {"speech_seconds": (0.5, 30), "treble": (-45, -30), "contrast": (8, 30), "clips": (1, 4)}
 MOST_IMPOSTORS = 30_000  # In each pairing.
+SHRINKAGES = (0.7, 0.3, 0.05)  # A strong extractor needs little whitening, and a weak one much.
+FLOORED = 0.5  # The share of the training clips whose deviation against the cohort is raised to the floor.
+# Users' impostors share a language, an accent or a script that the fit never met. These corpora stand in for that.
+NEW_DOMAIN_STEP = (
+    12  # One in this many of their trials is used: 2% of all impostors. More would cost true speakers dearly.
+)
+NEW_DOMAINS, NEW_DOMAIN_PAIRINGS = ("an", "sc", "so"), [(both, 1, both) for both in ("clean", "phone")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,33 +51,33 @@ class Copies:
     sessions: np.ndarray
 
     @classmethod
-    def read(cls, path: Path) -> "Copies":
+    def read(cls, path: Path, corpus: str = "") -> "Copies":
         voiceprints = earmark.read_embeddings(path)
+        voiceprints = voiceprints.select([name for name in voiceprints.ids if name.split("/")[1].startswith(corpus)])
         conditions, speakers, sessions, _ = np.array([name.split("/") for name in voiceprints.ids]).T
         return cls(voiceprints, conditions, speakers, speakers + "/" + sessions)
 
 
-def backends(train: Copies) -> Iterator[Backend]:
-    """A few candidates. A strong extractor needs little whitening, and a weak one much."""
-    voiceprints = train.voiceprints
+def fit_backend(train: Copies, shrinkage: float, without: str = "-") -> Backend:
+    """Leave out the corpus whose speakers' names start with `without`."""
+    voiceprints, used = train.voiceprints, ~np.char.startswith(train.speakers, without)
     clean = ["clean/" + name.partition("/")[2] for name in voiceprints.ids]
-    rows = [row for row, name in enumerate(clean) if name in voiceprints and train.conditions[row] in CHANNELS]
+    rows = [row for row in np.flatnonzero(used) if clean[row] in voiceprints and train.conditions[row] in CHANNELS]
     vectors, speakers = voiceprints.vectors[rows], train.speakers[rows]
     channels = np.array([CHANNELS[condition] for condition in train.conditions[rows]])
     mapped = ChannelMap.fit(vectors, voiceprints.select([clean[row] for row in rows]).vectors, channels)
-    cohort = Cohort.fit(unit_length(vectors[channels == 0]), speakers[channels == 0])
-    for shrinkage, top in product((0.7, 0.3, 0.05), (30, None)):
-        yield Backend(
-            (mapped.whitened(voiceprints.vectors, train.speakers, shrinkage),), cohort=replace(cohort, top=top)
-        )
+    steps = (mapped.whitened(voiceprints.vectors[used], train.speakers[used], shrinkage),)
+    cohort = Cohort.fit(unit_length(vectors[channels == 0]), speakers[channels == 0], top=None)
+    deviations = Backend(steps, cohort=cohort).test(vectors).cohort_scores[:, 1]
+    return Backend(steps, cohort=replace(cohort, least_deviation=float(np.quantile(deviations, FLOORED))))
 
 
-def scored_trials(backend: Backend, dev: Copies, sexes: dict[str, str]) -> dict[str, np.ndarray]:
+def scored_trials(backend: Backend, dev: Copies, sexes: dict[str, str], pairings: list) -> dict[str, np.ndarray]:
     """Columns for all pairings. Targets come from different sessions, and impostors are of the same sex."""
     rng, parts = np.random.default_rng(0), []
     people = np.unique(dev.speakers, return_inverse=True)[1]
     sex = np.array([sexes[speaker] for speaker in dev.speakers])
-    for number, (enrolled, count, tested) in enumerate(PAIRINGS):
+    for number, (enrolled, count, tested) in enumerate(pairings):
         rows, tests = (np.flatnonzero(dev.conditions == condition) for condition in (enrolled, tested))
         groups = np.lib.stride_tricks.sliding_window_view(rows, count)
         groups = groups[dev.sessions[groups[:, 0]] == dev.sessions[groups[:, -1]]]
@@ -89,6 +94,21 @@ def scored_trials(backend: Backend, dev: Copies, sexes: dict[str, str]) -> dict[
         test = pool_measures(dev.voiceprints, np.arange(len(tests)), tests)
         columns |= {f"enrol {name}": enrol[name][left] for name in TERMS}
         parts.append(columns | {f"test {name}": test[name][right] for name in TERMS})
+    return joined(parts)
+
+
+def new_domain_impostors(path: Path, shrinkage: float, sexes: dict[str, str]) -> dict[str, np.ndarray]:
+    """Score each corpus with a back end that never saw it. Its targets share a session, so they are of no use."""
+    parts = []
+    for number, corpus in enumerate(NEW_DOMAINS):
+        backend = fit_backend(Copies.read(path), shrinkage, without=corpus)
+        trials = scored_trials(backend, Copies.read(path, corpus), sexes, NEW_DOMAIN_PAIRINGS)
+        trials["pairing"] += len(PAIRINGS) + number * len(NEW_DOMAIN_PAIRINGS)
+        parts.append(take(trials, np.flatnonzero(~trials["same"])[::NEW_DOMAIN_STEP]))
+    return joined(parts)
+
+
+def joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
@@ -133,10 +153,14 @@ def main(name: str, data: Path, copies: Path, out: Path) -> None:
     model, dev = open_model(name), Copies.read(copies / "dev.npz")
     with (data / "speakers.tsv").open(encoding="utf-8") as table:
         sexes = {row["speaker"]: row["sex"] for row in csv.DictReader(table, delimiter="\t")}
-    candidates = [(each, scored_trials(each, dev, sexes)) for each in backends(Copies.read(copies / "train.npz"))]
-    losses = [loss(trials) for _, trials in candidates]
-    print("Mean log of the least Cllr, by candidate:", np.round(losses, 3))
-    backend, trials = candidates[np.argmin(losses)]
+    backends = [fit_backend(Copies.read(copies / "train.npz"), shrinkage) for shrinkage in SHRINKAGES]
+    candidates = [scored_trials(backend, dev, sexes, PAIRINGS) for backend in backends]
+    best = int(np.argmin([loss(trials) for trials in candidates]))
+    print("Shrinkage:", SHRINKAGES[best])
+    backend, trials = (
+        backends[best],
+        joined([candidates[best], new_domain_impostors(copies / "train.npz", SHRINKAGES[best], sexes)]),
+    )
     report(trials)
     systems = [replace(model.systems[0], backend=backend)]
     write_model(out, replace(model, systems=systems, calibration=calibrate(trials), multi_speaker=None))

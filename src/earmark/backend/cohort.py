@@ -19,6 +19,7 @@ class Cohort:
     vectors: np.ndarray  # (C, D) As the extractor gave them: they pass through the same transforms as any clip.
     top: int | None = TOP  # Each side uses only its closest members. None uses all, which is plain S-norm.
     people: int = 1  # Every member is a mean of at least this many people.
+    least_deviation: float = 1e-6  # A voice unlike all the members has a small one, which would inflate its scores.
 
     def __post_init__(self) -> None:
         require(
@@ -26,6 +27,7 @@ class Cohort:
             f"A cohort needs two or more vectors, not an array of shape {self.vectors.shape}",
         )
         require(self.top is None or self.top >= 2, f"A cohort's top is {self.top}, but a deviation needs 2 or more")
+        require(self.least_deviation > 0, "A cohort's least deviation must be above 0")
 
     @classmethod
     def fit(
@@ -49,7 +51,7 @@ class Cohort:
         if self.top is not None and self.top < scores.shape[1]:
             scores = np.partition(scores, -self.top, axis=1)[:, -self.top :]
         scores = scores.astype(np.float64)
-        return np.stack([scores.mean(axis=1), np.maximum(scores.std(axis=1), 1e-6)], axis=1)
+        return np.stack([scores.mean(axis=1), np.maximum(scores.std(axis=1), self.least_deviation)], axis=1)
 
 
 def normalise(scores: np.ndarray, enrol: np.ndarray, test: np.ndarray) -> np.ndarray:
