@@ -34,8 +34,8 @@ PAIRINGS = [
 # Each measure counts only inside its range. Above -30 dB of treble, microphones and codecs differ but the band is whole.
 TERMS = {"speech_seconds": (0.5, 30), "treble": (-45, -30), "contrast": (8, 30), "clips": (1, 4)}
 MOST_IMPOSTORS = 30_000  # In each pairing.
-SHRINKAGES = (0.7, 0.3, 0.05)  # A strong extractor needs little whitening, and a weak one much.
-FLOORED = 0.5  # The share of the training clips whose deviation against the cohort is raised to the floor.
+SHRINKAGES = (None, 0.7, 0.3, 0.05)  # Of the whitening. A strong extractor needs none, and a weak one much.
+WORTHWHILE = 0.1  # Whitening must lower the least Cllr by this share. Less is within the chance of 28 speakers.
 # Users' impostors share a language, an accent or a script that the fit never met. These corpora stand in for that.
 NEW_DOMAIN_STEP = (
     12  # One in this many of their trials is used: 2% of all impostors. More would cost true speakers dearly.
@@ -58,7 +58,7 @@ class Copies:
         return cls(voiceprints, conditions, speakers, speakers + "/" + sessions)
 
 
-def fit_backend(train: Copies, shrinkage: float, without: str = "-") -> Backend:
+def fit_backend(train: Copies, shrinkage: float | None, without: str = "-") -> Backend:
     """Leave out the corpus whose speakers' names start with `without`."""
     voiceprints, used = train.voiceprints, ~np.char.startswith(train.speakers, without)
     clean = ["clean/" + name.partition("/")[2] for name in voiceprints.ids]
@@ -66,10 +66,11 @@ def fit_backend(train: Copies, shrinkage: float, without: str = "-") -> Backend:
     vectors, speakers = voiceprints.vectors[rows], train.speakers[rows]
     channels = np.array([CHANNELS[condition] for condition in train.conditions[rows]])
     mapped = ChannelMap.fit(vectors, voiceprints.select([clean[row] for row in rows]).vectors, channels)
-    steps = (mapped.whitened(voiceprints.vectors[used], train.speakers[used], shrinkage),)
+    if shrinkage is not None:
+        mapped = mapped.whitened(voiceprints.vectors[used], train.speakers[used], shrinkage)
     cohort = Cohort.fit(unit_length(vectors[channels == 0]), speakers[channels == 0], top=None)
-    deviations = Backend(steps, cohort=cohort).test(vectors).cohort_scores[:, 1]
-    return Backend(steps, cohort=replace(cohort, least_deviation=float(np.quantile(deviations, FLOORED))))
+    deviations = Backend((mapped,), cohort=cohort).test(vectors).cohort_scores[:, 1]
+    return Backend((mapped,), cohort=replace(cohort, least_deviation=float(np.median(deviations))))
 
 
 def scored_trials(backend: Backend, dev: Copies, sexes: dict[str, str], pairings: list) -> dict[str, np.ndarray]:
@@ -97,7 +98,7 @@ def scored_trials(backend: Backend, dev: Copies, sexes: dict[str, str], pairings
     return joined(parts)
 
 
-def new_domain_impostors(path: Path, shrinkage: float, sexes: dict[str, str]) -> dict[str, np.ndarray]:
+def new_domain_impostors(path: Path, shrinkage: float | None, sexes: dict[str, str]) -> dict[str, np.ndarray]:
     """Score each corpus with a back end that never saw it. Its targets share a session, so they are of no use."""
     parts = []
     for number, corpus in enumerate(NEW_DOMAINS):
@@ -155,8 +156,9 @@ def main(name: str, data: Path, copies: Path, out: Path) -> None:
         sexes = {row["speaker"]: row["sex"] for row in csv.DictReader(table, delimiter="\t")}
     backends = [fit_backend(Copies.read(copies / "train.npz"), shrinkage) for shrinkage in SHRINKAGES]
     candidates = [scored_trials(backend, dev, sexes, PAIRINGS) for backend in backends]
-    best = int(np.argmin([loss(trials) for trials in candidates]))
-    print("Shrinkage:", SHRINKAGES[best])
+    losses = np.array([loss(trials) for trials in candidates])
+    best = int(losses.argmin()) if losses.min() < losses[0] - WORTHWHILE else 0
+    print("Shrinkage:", SHRINKAGES[best], "from the mean log of the least Cllr:", losses.round(3))
     backend, trials = (
         backends[best],
         joined([candidates[best], new_domain_impostors(copies / "train.npz", SHRINKAGES[best], sexes)]),

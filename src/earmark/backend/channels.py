@@ -26,30 +26,31 @@ class ChannelMap:
     def fit(cls, vectors: np.ndarray, clean: np.ndarray, channels: np.ndarray, *, ridge: float = 1.0) -> "ChannelMap":
         """Row i of `vectors` (N, D) came through channel `channels[i]`, and row i of `clean` is the same speech.
 
-        Channel 0 is the clean one, which is only centred. `ridge` pulls the other maps towards a plain shift.
+        Channel 0 is the clean one, which is left as it is. `ridge` pulls the other maps towards a plain shift.
         """
         x, y = unit_length(vectors.astype(np.float64)), unit_length(clean.astype(np.float64))
         by_channel = SpeakerStatistics.of(x, channels)
         weights = np.linalg.solve(shrink(by_channel.scatter / len(x), 0, 0.1), by_channel.means.T) / SOFTNESS
         gate = Affine(weights, -np.vecdot(by_channel.means, weights.T) / 2)
-        identity, centre = np.eye(x.shape[1]), y.mean(axis=0)
-        matrices, offsets = [identity], [-centre]
+        identity = np.eye(x.shape[1])
+        matrices, offsets = [identity], [np.zeros(len(identity))]
         for shares in _softmax(gate.apply(x)).T[1:]:
             shares = shares / shares.sum()
             inputs, outputs = x - shares @ x, y - shares @ y
             own, cross = (inputs.T * shares) @ inputs, (inputs.T * shares) @ outputs
             pull = ridge * identity / len(identity)
             matrices.append(np.linalg.solve(own + pull * np.trace(own), cross + pull * np.trace(cross)))
-            offsets.append(shares @ y - centre - shares @ x @ matrices[-1])
+            offsets.append(shares @ y - shares @ x @ matrices[-1])
         return cls(gate, Affine(np.hstack(matrices).astype(np.float32), np.concatenate(offsets).astype(np.float32)))
 
     def whitened(self, vectors: np.ndarray, speakers: Labels, shrinkage: float) -> "ChannelMap":
-        """Follow the map by a partial whitening of how one speaker's mapped vectors vary."""
-        within = SpeakerStatistics.of(unit_length(self.apply(vectors)), speakers).scatter
+        """Follow the map by centring, and a partial whitening of how one speaker's mapped vectors vary."""
+        mapped = self.apply(vectors)
+        within = SpeakerStatistics.of(unit_length(mapped), speakers).scatter
         whitener = matrix_power(shrink(within / np.trace(within) * len(within), 0, shrinkage), -0.5)
         matrix, offset = (
             (part.reshape(-1, len(within)) @ whitener).reshape(part.shape).astype(np.float32)
-            for part in (self.maps.matrix, self.maps.offset)
+            for part in (self.maps.matrix, self.maps.offset - np.tile(mapped.mean(axis=0), self.gate.dims[1]))
         )
         return replace(self, maps=Affine(matrix, offset))
 
