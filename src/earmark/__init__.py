@@ -1,5 +1,6 @@
 """Speaker recognition with calibrated scores. Start with `earmark.load()`."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from earmark.errors import AudioError, EarmarkError, EarmarkWarning, FitError, FormatError, ModelError, NoSpeechError
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
         read_embeddings,
         write_embeddings,
     )
+    from earmark.report.page import write_report
+    from earmark.tasks.evaluate import evaluate
 
 __all__ = [
     "AudioError",
@@ -39,16 +42,20 @@ __all__ = [
     "Verdict",
     "Voiceprint",
     "Voiceprints",
+    "evaluate",
     "load",
     "read_embeddings",
     "write_embeddings",
+    "write_report",
 ]
+
+
+# These import Polars or Matplotlib, which the rest of the API does without.
+_APART = {"evaluate": "earmark.tasks.evaluate", "write_report": "earmark.report.page"}
 
 
 def __getattr__(name: str) -> object:
     """Import the API when it is first used, so that `earmark --help` does not wait for NumPy."""
     if name not in __all__:
         raise AttributeError(f"module 'earmark' has no attribute {name!r}")
-    from earmark import api
-
-    return getattr(api, name)
+    return getattr(import_module(_APART.get(name, "earmark.api")), name)

@@ -37,6 +37,7 @@ from earmark.tasks.verify import FALSE_ACCEPTS, Verdict, compare
 
 if TYPE_CHECKING:
     from earmark.formats.trials import Trials
+    from earmark.tasks.adapt import Adaptation
 
 Value = TypeVar("Value")
 
@@ -240,6 +241,27 @@ class Model:
         if isinstance(result, AudioError):
             raise result
         return result
+
+    def adapt(
+        self,
+        inputs: PathLike | Iterable[PathLike],
+        *,
+        labels: bool = True,
+        root: PathLike | None = None,
+        channel: int | None = None,
+        allow_commands: bool = False,
+        progress: Progress | None = None,
+    ) -> "tuple[Model, Adaptation]":
+        """Fit the back end and calibration to these recordings. Returns the new model, and what it should gain.
+
+        Speaker labels are used where all clips have them, unless `labels` is false.
+        """
+        from earmark.tasks.adapt import adapt, some_of
+
+        clips = [within(clip, Part(channel)) for clip in find_clips(inputs, root=root, allow_commands=allow_commands)]
+        clips = some_of(clips if labels else [replace(clip, speaker=None) for clip in clips])
+        adaptation = adapt(self.data, clips, self._only_embedder().embed_clips(clips, progress=progress))
+        return Model(adaptation.model, workers=self._workers, float32=self._float32), adaptation
 
     def save(self, path: PathLike) -> None:
         """Write a new model folder that needs no download."""

@@ -4,7 +4,8 @@ import pytest
 
 from earmark.errors import EarmarkWarning, FitError
 from earmark.formats.inputs import Clip
-from earmark.training.held_out import MOST_CLIPS, split, trials
+from earmark.tasks.pairs import trials
+from earmark.training.held_out import MOST_CLIPS, split
 
 
 def people(prefix, count, sessions, each=2):

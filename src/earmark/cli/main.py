@@ -18,6 +18,7 @@ COMMANDS: list[str] = [
     "diarize",
     "embed",
     "score",
+    "adapt",
     "model",
     "evaluate",
     "backend",

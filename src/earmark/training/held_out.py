@@ -8,6 +8,7 @@ import numpy as np
 
 from earmark.errors import FitError, warn
 from earmark.formats.inputs import Clip
+from earmark.tasks.pairs import trials
 
 FEWEST_HELD, ENOUGH_HELD, MOST_HELD = 3, 10, 100  # Speakers.
 MOST_CLIPS = 1000  # Every pair of them is a trial.
@@ -48,17 +49,6 @@ def split(clips: Sequence[Clip], validation: Sequence[Clip] | None = None) -> tu
     elif len(held) < ENOUGH_HELD:
         warn(f"Only {len(held)} speakers are held out, so the error rate and the calibration will be rough.")
     return [clip for clip in clips if clip.speaker not in held], kept
-
-
-def trials(clips: Sequence[Clip]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each pair once, as two indices and whether it is a target. Targets span two sessions, if any pair does."""
-    speakers = np.array([clip.speaker for clip in clips], str)
-    sessions = np.array([clip.session or "" for clip in clips], str)
-    first, second = np.triu_indices(len(clips), 1)
-    same = speakers[first] == speakers[second]
-    across = same & (sessions[first] != sessions[second])
-    keep = ~same | (across if across.any() else same)
-    return first[keep], second[keep], same[keep]
 
 
 def _choose(speakers: dict[str, list[Clip]]) -> dict[str, list[Clip]]:

@@ -18,10 +18,11 @@ from earmark.model.names import open_model
 from earmark.networks.base import Network
 from earmark.networks.catalogue import NETWORKS
 from earmark.tasks.embed import Embedder
+from earmark.tasks.pairs import trials
 from earmark.training.batches import Batches, Crops
 from earmark.training.corpus import Corpus, Versions, augmenter_for, fingerprint, prepare
 from earmark.training.export import export
-from earmark.training.held_out import split, trials
+from earmark.training.held_out import split
 from earmark.training.job import Job, Outcome
 from earmark.training.loop import History, fit
 from earmark.training.processes import Place, take_place

@@ -17,10 +17,11 @@ from earmark.errors import AudioError, FitError
 from earmark.formats.inputs import Clip
 from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.metrics.detection import eer
+from earmark.tasks.pairs import trials
 from earmark.training.augment import Augmenter, AugmentSettings
 from earmark.training.corpus import augmenter_for, samples_of
 from earmark.training.denoiser import train_denoiser
-from earmark.training.held_out import by_speaker, trials
+from earmark.training.held_out import by_speaker
 from earmark.training.job import Progress
 from earmark.training.settings import ScoringSettings
 
