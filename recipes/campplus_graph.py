@@ -59,7 +59,7 @@ def worth_rounding(name: str) -> bool:
 
 
 def tiered(name: str, rounding: Rounding) -> Rounding:
-    """These layers do 30% of the work and make 70% of the noise. The transits see every channel, so they are watched."""
+    """The noisy layers do 30% of the work and make 70% of the noise. The transits see all, so they are watched."""
     noisy = any(part in name for part in ("shortcut", "head.conv2", ".tdnn.", "block1", "linear_local", "transit"))
     return replace(rounding, least_frames=LONG_FRAMES if noisy else 0, watched="transit" in name)
 

@@ -31,7 +31,7 @@ PAIRINGS = [
     *[("far", 1, "phone"), ("phone", 1, "narrow"), ("narrow", 1, "brief"), ("long", 1, "clean"), ("long", 1, "phone")],
     *[("clean", 3, "clean"), ("clean", 3, "far"), ("clean", 2, "phone"), ("phone", 3, "phone"), ("short", 4, "short")],
 ]
-# Each measure counts only inside its range. Above -30 dB of treble, microphones and codecs differ but the band is whole.
+# Each measure counts only inside its range. Above -30 dB of treble the band is whole, whatever the codec.
 TERMS = {"speech_seconds": (0.5, 30), "treble": (-45, -30), "contrast": (8, 30), "clips": (1, 4)}
 MOST_IMPOSTORS = 30_000  # In each pairing.
 SHRINKAGES = (None, 0.7, 0.3, 0.05)  # Of the whitening. A strong extractor needs none, and a weak one much.

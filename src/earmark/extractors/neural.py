@@ -53,10 +53,9 @@ class Extractor:
         vectors, *overflows = self._run(self._tier(min(clips, key=len)), inputs)
         if overflows:
             overflow = inputs["clips"][: len(clips)] @ overflows[0].ravel()
-            if len(again := np.flatnonzero(overflow > MOST_OVERFLOW)):
-                vectors[again] = self._run(None, lay_out([clips[i] for i in again], self._parts.layout))[0][
-                    : len(again)
-                ]
+            if again := np.flatnonzero(overflow > MOST_OVERFLOW).tolist():
+                exact = self._run(None, lay_out([clips[row] for row in again], self._parts.layout))[0]
+                vectors[again] = exact[: len(again)]
         return vectors[: len(clips)]
 
     def _tier(self, clip: np.ndarray) -> int | None:

@@ -78,7 +78,7 @@ def fetch(name: str, sources: Sequence[Source]) -> Parts:
 def _cause(error: Exception) -> str:
     import requests
 
-    if isinstance(error, requests.HTTPError):
+    if isinstance(error, requests.HTTPError) and error.response is not None:
         return f"status {error.response.status_code}"
     if isinstance(error, requests.RequestException):
         return "the connection failed"

@@ -48,7 +48,7 @@ def det_plot(evaluation: Evaluation) -> str:
     """Misses against false accepts, on axes that make Gaussian scores a straight line."""
     axes = new_axes(5.2, 4.8, "Impostors accepted (%)", "Targets missed (%)")
     eers = [system.measures["eer"] for system in evaluation.systems]
-    top = _PERCENTS[min(np.searchsorted(_PERCENTS, max(40, 2.5 * max(eers))), len(_PERCENTS) - 1)]
+    top = _PERCENTS[min(int(np.searchsorted(_PERCENTS, max(40, 2.5 * max(eers)))), len(_PERCENTS) - 1)]
     floors = []
     for axis, kind in ((axes.xaxis, False), (axes.yaxis, True)):
         # Rates below one error mean nothing, and those far below the EER would only squeeze the rest.

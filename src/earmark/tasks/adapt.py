@@ -157,8 +157,8 @@ def _cross_validate(
         for kind in (np.flatnonzero(several), np.flatnonzero(~several)):
             held[rng.permutation(kind)[: round(HELD_SHARE * len(kind))]] = True
         rows, rest = np.flatnonzero(held[speakers]), np.flatnonzero(~held[speakers])
-        fitted = _fitted(backend, [clips[row] for row in rest], voiceprints.take(rest), method)
-        first, second, same = trials([clips[row] for row in rows])
+        fitted = _fitted(backend, [clips[row] for row in rest.tolist()], voiceprints.take(rest), method)
+        first, second, same = trials([clips[row] for row in rows.tolist()])
         if not same.any():
             continue
         keep = same | (rng.random(len(same)) < 50_000 / len(same))

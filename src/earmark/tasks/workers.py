@@ -1,11 +1,12 @@
 """The one place that spreads work over cores."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache, partial
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
 from typing import Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -31,15 +32,36 @@ def threads(workers: int) -> Iterator[Spread]:
     """Threads suffice: decoding, NumPy and the network all run outside Python's lock."""
     pool = ThreadPoolExecutor(workers)
     try:
-        with _libraries().limit(limits=1, user_api="blas"):  # Its own threads would only fight ours.
+        with _one_blas_thread:
             yield partial(_spread, pool)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
+class _OneBlasThread:
+    """BLAS's own threads would only fight ours. The limit is the whole process's, so the last caller lifts it."""
+
+    def __init__(self) -> None:
+        self._callers, self._lock, self._limit = 0, threading.Lock(), ExitStack()
+
+    @cached_property
+    def _libraries(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limit.enter_context(self._libraries.limit(limits=1, user_api="blas"))
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.close()
+
+
+_one_blas_thread = _OneBlasThread()
 
 
 def _spread(
