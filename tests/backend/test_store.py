@@ -37,7 +37,8 @@ BACKENDS = [
     ]
 ]
 BACKENDS.append({"kind": "backend", "transforms": [{"kind": "denoiser", "layers": [STEPS[1], STEPS[1]]}]})
-BACKENDS.append({"kind": "backend", "transforms": [{"kind": "channel-map", "gate": STEPS[1], "maps": STEPS[1]}]})
+GATE = {"kind": "affine", "matrix": COLUMN, "offset": ONE}
+BACKENDS.append({"kind": "backend", "transforms": [{"kind": "channel-map", "gate": GATE, "maps": STEPS[1]}]})
 TABLE = {"kind": "thresholds", "rates": RATES, "llrs": LLRS}
 TERMS = {"kind": "quality-terms", "names": ["snr"], "ranges": RANGE, "slope": 1.0, "offset": 0.5}
 TERMS |= {"slopes": RATES, "offsets": PAIR, "thresholds": TABLE}
@@ -64,7 +65,7 @@ def places(data, path=()):
 def test_saved_parts_keep_their_meaning():
     samples = [*BACKENDS, CALIBRATION]
     assert all(f'"kind": "{kind}"' in json.dumps([*samples, GRADED]) for kind in KINDS)
-    assert_allclose([use(data) for data in samples], [0.6488, 1.025512, 0.000509, 0.958455, 1, 6.86], atol=1e-5)
+    assert_allclose([use(data) for data in samples], [0.6488, 1.025512, 0.000509, 0.958455, 0.972018, 6.86], atol=1e-5)
     graded = from_data(Calibration, CALIBRATION | {"quality": TERMS | {"graded": GRADED}}, ARRAYS, "my-model")
     assert_allclose(graded.trial_thresholds(0.01, {"snr": 0.0}, {"snr": 2.0}), 3)
 
