@@ -30,9 +30,11 @@ oracles: .cache/campplus.pt .cache/kaldi
 $(DEV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(DEV)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(@D)/python -m compileall -q src
 	touch $@
 
 $(PLAIN)/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
 	$(PLAIN)/pip install --quiet --editable .
+	$(@D)/python -m compileall -q src
 	touch $@

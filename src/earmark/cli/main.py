@@ -63,3 +63,14 @@ def main() -> None:
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
         print(f"error: unexpected {cause}. Set EARMARK_DEBUG=1 to see where, and please report it.", file=sys.stderr)
         sys.exit(2)
+
+
+def run() -> None:
+    """The installed command. All output is closed by the end of `main`, and taking graphs apart costs 0.3 s more."""
+    try:
+        main()
+    except SystemExit as stop:
+        if "openvino" not in sys.modules or "torch" in sys.modules or not isinstance(stop.code, int):
+            raise
+        sys.stdout.flush()
+        os._exit(stop.code)

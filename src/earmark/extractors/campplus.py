@@ -3,6 +3,8 @@
 import io
 import json
 import zipfile
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from importlib import resources
 
 import numpy as np
@@ -20,11 +22,29 @@ LAYOUT = Layout(stride=2, gap=4, segment=100, block=4)
 FILES = resources.files(__package__) / "data"
 
 
+class _Tensors(Mapping[str, np.ndarray]):
+    """Read only when asked for, which a cached graph never does."""
+
+    def __init__(self, checkpoint: bytes) -> None:
+        self._checkpoint = checkpoint
+
+    @cached_property
+    def _tensors(self) -> dict[str, np.ndarray]:
+        places = json.loads((FILES / "campplus-tensors.json").read_bytes())
+        with zipfile.ZipFile(io.BytesIO(self._checkpoint)) as archive:
+            return {name: np.frombuffer(archive.read(at), "<f4").reshape(shape) for name, (at, shape) in places.items()}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._tensors[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tensors)
+
+    def __len__(self) -> int:
+        return len(self._tensors)
+
+
 def parts_of(checkpoint: bytes) -> Parts:
-    """Read a checkpoint whose hash was checked. That fixes where each tensor lies, so nothing is unpickled."""
-    places = json.loads((FILES / "campplus-tensors.json").read_bytes())
-    with zipfile.ZipFile(io.BytesIO(checkpoint)) as archive:
-        weights = {
-            name: np.frombuffer(archive.read(member), "<f4").reshape(shape) for name, (member, shape) in places.items()
-        }
-    return Parts((FILES / "campplus.onnx").read_bytes(), weights, LAYOUT, (FILES / "campplus-int8.npz").read_bytes())
+    """Take a checkpoint whose hash was checked. That fixes where each tensor lies, so nothing is unpickled."""
+    graph, rounding = ((FILES / name).read_bytes() for name in ("campplus.onnx", "campplus-int8.npz"))
+    return Parts(graph, _Tensors(checkpoint), LAYOUT, rounding)

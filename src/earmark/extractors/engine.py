@@ -1,8 +1,8 @@
 """OpenVINO, imported without its usage reports, and its compiled graphs, cached on disk."""
 
 import hashlib
-import io
 import sys
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -45,12 +45,18 @@ def compiled(build: Callable[[], Any], key: bytes, streams: int) -> Any:
     }
     machine = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     path = cache_folder() / "graphs" / hashlib.sha256(key + repr([ov.__version__, machine]).encode()).hexdigest()[:32]
-    with suppress(OSError, RuntimeError), path.open("rb") as file:
-        digest, blob = file.read(32), file.read()
-        if hashlib.sha256(blob).digest() == digest:  # A damaged graph could crash the process, or compute nonsense.
-            return core().import_model(io.BytesIO(blob), "CPU", settings)
+    with suppress(OSError, RuntimeError, ValueError):
+        stored = np.memmap(path, np.uint8, "c")  # Mapped, since copying it costs a tenth of a second.
+        if _checksum(stored[:-4].data) == stored[-4:].tobytes():  # A damaged graph could compute nonsense.
+            model = core().import_model(ov.Tensor(stored[:-4], shared_memory=True), "CPU", settings)
+            model.stored = stored  # Its weights still lie there.
+            return model
     model = core().compile_model(build(), "CPU", settings)
     with suppress(EarmarkError), whole(path) as draft:  # Without a cache, only the next start is slower.
         blob = model.export_model().getvalue()
-        draft.write_bytes(hashlib.sha256(blob).digest() + blob)
+        draft.write_bytes(blob + _checksum(blob))
     return model
+
+
+def _checksum(data: bytes | memoryview) -> bytes:
+    return zlib.crc32(data).to_bytes(4)

@@ -32,6 +32,7 @@ class Extractor:
         int8 = not float32 and platform.machine().lower() in ("x86_64", "amd64")  # It was measured only there.
         self._tiers = read_tiers(self._parts.rounding) if int8 and self._parts.rounding else []
         self._requests: dict[int | None, queue.LifoQueue[Any]] = {}
+        self._models: list[Any] = []  # Their requests need them alive.
         self._loading = {tier: threading.Lock() for tier in (None, *self._tiers)}
 
     def batches(self, clips: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[list[tuple[Tag, np.ndarray]]]:
@@ -81,6 +82,7 @@ class Extractor:
                 key.update(Path(graph.__file__).read_bytes())  # So that no cached graph hides a change there.
                 key.update(self._parts.rounding or b"")
                 model = compiled(lambda: graph.build(self._parts, tier), key.digest(), self._streams)
+                self._models.append(model)
                 self._requests[tier] = queue.LifoQueue()
                 for _ in range(self._streams):
                     self._requests[tier].put(model.create_infer_request())
