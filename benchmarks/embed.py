@@ -64,9 +64,11 @@ def speed(args: argparse.Namespace, embed: list[object], scratch: Path) -> None:
             report(f"{condition} {name}: lowest cosine", cosines.min(), least=0.999, note=f"mean {cosines.mean():.5f}")
 
 
-def start_up(model: Path) -> None:
-    verify = [EARMARK, "verify", "--model", model, EXAMPLES / "john-1.flac", EXAMPLES / "john-2.flac"]
-    report("verify: seconds", np.median([run(*verify)[0] for _ in range(5)]), most=1.5)
+def start_up(model: Path, clean: Path) -> None:
+    # Synthetic voices pass the 8-bit ranges, so they also load the 32-bit graph.
+    for name, clips in [("real", clean.glob("*/*/*.flac")), ("synthetic", EXAMPLES.glob("*.flac"))]:
+        verify = [EARMARK, "verify", "--model", model, *sorted(clips)[:2]]
+        report(f"verify, {name} voices: seconds", np.median([run(*verify)[0] for _ in range(5)]), most=1.5)
     report("--help: seconds", np.median([run(EARMARK, "--help")[0] for _ in range(5)]), most=0.25)
 
 
@@ -102,7 +104,7 @@ def main() -> None:
         if args.only in (None, "speed"):
             speed(args, embed, scratch)
         if args.only in (None, "start-up"):
-            start_up(model)
+            start_up(model, args.sets / "clean")
         if args.only in (None, "memory"):
             memory(args.sets / "clean", embed, scratch)
     sys.exit(bool(missed))

@@ -75,6 +75,10 @@ def test_eight_bits_keep_the_vector_whatever_shares_the_tape(fast, exact, clips,
     assert cosines(together[2], fast.embed(cut[2:3])[0]) > 0.9999
 
 
+def test_a_full_tape_gives_the_same_vectors_as_a_short_one(fast, clips):
+    assert cosines(fast.embed([clips[2][:148]] * 16), fast.embed([clips[2][:148]])).min() > 0.9995
+
+
 def test_a_clip_past_the_eight_bit_ranges_is_run_again(fast, exact, clips):
     cut = [clips[0][:350], 4 * clips[1][:350]]
     assert cosines(fast.embed(cut), exact.embed(cut))[1] > 0.99999

@@ -56,7 +56,9 @@ def train(
     from earmark.model.folder import check_model_path
 
     if not (find_spec("torch") and find_spec("onnx")):
-        raise EarmarkError("Training needs PyTorch and ONNX. Install them with: pip install 'earmark[train]'")
+        raise EarmarkError(
+            "Training needs PyTorch and ONNX. Install them with: pip install '.[train]' in Earmark's folder"
+        )
     check_model_path(output)
     output = output.resolve()
     if work and work.resolve().is_relative_to(output):

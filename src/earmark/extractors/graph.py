@@ -12,7 +12,7 @@ from earmark.extractors.rounding import Rounding, read_roundings
 from earmark.extractors.spec import Parts
 
 
-def build(parts: Parts, tier: int | None) -> Any:
+def build(parts: Parts, tier: int | None, shapes: dict[str, tuple[int, ...]] | None = None) -> Any:
     """The graph for clips of at least `tier` frames, or with None the one that is all 32-bit.
 
     Its first output holds the embeddings. A second, if there is one, has each frame's overflow: the summed
@@ -37,7 +37,10 @@ def build(parts: Parts, tier: int | None) -> Any:
             _feed(parameter.output(0).get_target_inputs(), _constant(parts.weights[name]))
         else:
             inputs.append(parameter)
-    return ov.Model(outputs, inputs)
+    bound = ov.Model(outputs, inputs)
+    if shapes:
+        bound.reshape(shapes)
+    return bound
 
 
 def _convolutions(model: Any) -> Iterator[tuple[Any, str]]:

@@ -15,7 +15,7 @@ from earmark.extractors import graph
 from earmark.extractors.engine import compiled
 from earmark.extractors.rounding import read_tiers
 from earmark.extractors.spec import ExtractorSpec
-from earmark.extractors.tape import Packer, Tag, lay_out
+from earmark.extractors.tape import SLOT_FRAMES, TAPE_FRAMES, Packer, Tag, lay_out
 
 # A clip is run again in 32 bits if the mean overflow of its frames is above this.
 MOST_OVERFLOW = 2e-5
@@ -24,14 +24,14 @@ MOST_OVERFLOW = 2e-5
 class Extractor:
     """Turns features into vectors. Any number of threads may call it, and `streams` of them run at once.
 
-    How much of the network runs in 8 bits depends on the clip alone, so its vector is the same in any batch.
+    How much of the network runs in 8 bits depends on the clip alone, and so does its vector, to rounding.
     """
 
     def __init__(self, spec: ExtractorSpec, *, streams: int = 1, float32: bool = False) -> None:
         self._id, self._parts, self._streams = spec.id, spec.parts(), streams
         int8 = not float32 and platform.machine().lower() in ("x86_64", "amd64")  # It was measured only there.
         self._tiers = read_tiers(self._parts.rounding) if int8 and self._parts.rounding else []
-        self._requests: dict[int | None, queue.LifoQueue[Any]] = {}
+        self._requests: dict[tuple[int | None, bool], queue.LifoQueue[Any]] = {}
         self._models: list[Any] = []  # Their requests need them alive.
         self._loading = {tier: threading.Lock() for tier in (None, *self._tiers)}
 
@@ -62,9 +62,11 @@ class Extractor:
     def _tier(self, clip: np.ndarray) -> int | None:
         return max((tier for tier in self._tiers if tier <= len(clip)), default=None)
 
-    def _run(self, tier: int | None, inputs: object) -> list[np.ndarray]:
+    def _run(self, tier: int | None, inputs: dict[str, np.ndarray] | list[np.ndarray]) -> list[np.ndarray]:
+        shapes = {name: array.shape for name, array in inputs.items()} if isinstance(inputs, dict) else {}
+        full = bool(shapes) and shapes["mask"][2] == TAPE_FRAMES and shapes["clips"][0] == TAPE_FRAMES // SLOT_FRAMES
         try:
-            request = (idle := self._load(tier)).get()
+            request = (idle := self._load(tier, shapes if full else None)).get()
             try:
                 request.start_async(inputs, share_inputs=True)  # On whichever stream is free.
                 request.wait()
@@ -75,15 +77,16 @@ class Extractor:
             cause = str(error).strip().rpartition("\n")[2][:200]
             raise ModelError(f"The extractor {self._id} cannot be run ({cause}). Get the model again.") from error
 
-    def _load(self, tier: int | None) -> queue.LifoQueue[Any]:
+    def _load(self, tier: int | None, shapes: dict[str, tuple[int, ...]] | None) -> queue.LifoQueue[Any]:
+        """A graph of fixed `shapes` is a tenth faster, so full tapes have one of their own."""
         with self._loading[tier]:
-            if tier not in self._requests:
-                key = hashlib.sha256(f"{self._id} {tier} ".encode() + self._parts.graph)
+            if (which := (tier, bool(shapes))) not in self._requests:
+                key = hashlib.sha256(f"{self._id} {tier} {shapes} ".encode() + self._parts.graph)
                 key.update(Path(graph.__file__).read_bytes())  # So that no cached graph hides a change there.
                 key.update(self._parts.rounding or b"")
-                model = compiled(lambda: graph.build(self._parts, tier), key.digest(), self._streams)
+                model = compiled(lambda: graph.build(self._parts, tier, shapes), key.digest(), self._streams)
                 self._models.append(model)
-                self._requests[tier] = queue.LifoQueue()
+                self._requests[which] = queue.LifoQueue()
                 for _ in range(self._streams):
-                    self._requests[tier].put(model.create_infer_request())
-        return self._requests[tier]
+                    self._requests[which].put(model.create_infer_request())
+        return self._requests[which]

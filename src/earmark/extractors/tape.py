@@ -37,6 +37,8 @@ class Layout:
 
     def length(self, room: int) -> int:
         """The tape that holds `room` frames. Lengths are few, since each new one makes the runtime build kernels."""
+        if 0.8 * TAPE_FRAMES < room < TAPE_FRAMES:
+            room = TAPE_FRAMES
         return _round_up(_round_up(room, 64 if room <= 640 else 128 if room <= TAPE_FRAMES else 512), self.step)
 
 
