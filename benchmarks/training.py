@@ -27,7 +27,7 @@ from earmark.training.processes import take_place
 from earmark.training.settings import NeuralSettings, changed
 
 LEAST_RATIO, MOST_LOADING = 1.5, 0.25
-WARM_UP = 3
+WARM_UP = 5
 
 
 def plain_loop(network, batches, place, work, tick):

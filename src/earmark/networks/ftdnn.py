@@ -58,7 +58,7 @@ class FactorisedLayer(nn.Module):
             x = self.widen(bottleneck)
         if self.skip is not None:
             x = x + self.skip(torch.cat(skips, dim=1))
-        return self.norm(x.relu_()), bottleneck
+        return self.norm(x.relu()), bottleneck
 
 
 class FactorisedTdnn(Network):

@@ -30,7 +30,7 @@ class TdnnLayer(nn.Module):
         self.norm = nn.BatchNorm1d(outputs)
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        return self.norm(self.conv(masked(x, mask) if self.reach else x).relu_())
+        return self.norm(self.conv(masked(x, mask) if self.reach else x).relu())
 
 
 class ImageLayer(nn.Module):
