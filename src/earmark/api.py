@@ -231,7 +231,7 @@ class Model:
         if gallery is not None and not (isinstance(gallery, Gallery) and gallery.model is self):
             gallery = Gallery(gallery.path if isinstance(gallery, Gallery) else gallery, self)
         (result,) = diarize_clips(
-            self.embedders,
+            self,
             [Clip(describe(audio), audio, Part(channel, start, end))],
             Settings(speakers, min_speakers, max_speakers, method),
             search=None if gallery is None else gallery.search(),

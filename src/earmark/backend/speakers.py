@@ -3,6 +3,7 @@
 Distances are taken relative to that, so the same settings serve any extractor and any channel.
 """
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from earmark.backend.clustering import Tree, in_order
 from earmark.backend.vbx import Vbx
 
 Method = Literal["vbx", "ahc"]
+Judge = Callable[[np.ndarray, np.ndarray], float | None]  # From two masks of steps to their LLR, if it can tell.
 
 APART = 4  # Windows this many steps apart share no frames.
 BUNDLE = 3  # Steps that make one leaf of the tree.
@@ -19,20 +21,31 @@ FIRST_STEPS = 12  # The first cut gives a group at least this many steps on aver
 MOST_GROUPS = 100  # and makes at most this many groups, unless more speakers are asked for.
 BETWEEN = 0.7  # The variance between speakers, over that within one.
 DIMENSIONS = 192  # VBx's scales are for vectors of this size.
-SORTING = Vbx(0.12, 2.2, 0.95, iterations=10, least_gain=0.01)
+SORTING = Vbx(0.12, 1.8, 0.95, iterations=10, least_gain=0.01)
 POLISHING = Vbx(0.2, 0.5, 0.9, iterations=3)
 FEWEST_STEPS = 6  # A smaller group is as likely a cough, or two people at once.
 SHARED_STEPS = 3  # So many neighbouring windows count as one.
 # For `_separations`.
-FLOOR, BASE, CHANCE, DAMPING, UNLIKE = 0.33, 0.1, 2.0, 5.0, 0.4
+FLOOR, BASE, CHANCE, DAMPING = 0.33, 0.1, 2.0, 5.0
+UNLIKE = 0.4
+# A judge is asked about groups whose separation is DOUBTFUL. At 1 they are joined from an LLR that rises with the steps
+# in the smaller group, since long speech on one microphone scores high. Each further unit takes LLR_SLOPE more.
+DOUBTFUL, SAME_LLR, LLR_SLOPE = (0.67, 1.6), ((6, 15, 45), (0.0, 1.5, 3.5)), 3.0
 
 
 def find_speakers(
-    vectors: np.ndarray, starts: np.ndarray, *, method: Method = "vbx", least: int = 1, most: int | None = None
+    vectors: np.ndarray,
+    starts: np.ndarray,
+    *,
+    method: Method = "vbx",
+    least: int = 1,
+    most: int | None = None,
+    judge: Judge | None = None,
 ) -> np.ndarray:
     """Label (N, D) unit vectors from 0, in order of appearance. `starts` has the first step after each pause.
 
     The steps are split into too many groups, which VBx sorts out, and groups that lie close together are joined.
+    A `judge` that hears whole groups is slower than their means, but surer in noise.
     """
     if len(vectors) <= least:
         return np.arange(len(vectors))
@@ -50,12 +63,14 @@ def find_speakers(
             )
         return in_order(better) if len(np.unique(better)) >= least else labels
 
-    labels = improved(SORTING)
-    while True:
-        count, labels = labels.max(), _joined(vectors, labels, least, most or len(vectors))
+    labels, enough = improved(SORTING), 1.0 if judge is None else DOUBTFUL[0]
+    count = 0
+    while count != labels.max() + 1:
+        count = labels.max() + 1
+        labels = _joined(vectors, labels, least, None, enough, None)
         labels = improved(POLISHING)
-        if labels.max() == count:
-            return labels
+    labels = _joined(vectors, labels, least, most, enough, judge)
+    return labels if labels.max() + 1 == count else improved(POLISHING)
 
 
 def nested_groups(vectors: np.ndarray, starts: np.ndarray, most: int) -> list[np.ndarray]:
@@ -93,19 +108,33 @@ def _standardised(vectors: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return centred * np.float32(np.sqrt(DIMENSIONS / max(within, 1e-4)))
 
 
-def _joined(vectors: np.ndarray, labels: np.ndarray, least: int, most: int) -> np.ndarray:
-    """Join the two closest groups, again and again, until all are clearly apart."""
+def _joined(
+    vectors: np.ndarray, labels: np.ndarray, least: int, most: int | None, enough: float, judge: Judge | None
+) -> np.ndarray:
+    """Join two groups, again and again, until all are `enough` apart and the judge would join none."""
     means, counts = group_means(vectors, labels), np.bincount(labels).astype(float)
-    owners = np.arange(len(means))
+    names = np.arange(len(means))  # Joined groups go by the larger one, so the judge hears each only once.
+    owners = names.copy()
+    verdicts: dict[tuple[int, int], float | None] = {}
     while len(means) > least:
-        distances = _separations(means, counts)
-        a, b = sorted(divmod(int(distances.argmin()), len(means)))
-        if distances[a, b] >= 1 and len(means) <= most:
-            break
+        separations = _separations(means, counts)
+        a, b = divmod(int(separations.argmin()), len(means))
+        if separations[a, b] >= enough:
+            margins = {(a, b): -np.inf}
+            for i, j in np.argwhere(np.triu(separations < DOUBTFUL[1])).tolist() if judge else ():
+                if judge and (pair := (names[i], names[j])) not in verdicts:
+                    verdicts[pair] = judge(labels == names[i], labels == names[j])
+                needed = np.interp(min(counts[i], counts[j]), *SAME_LLR)
+                surplus = 0 if (llr := verdicts[pair]) is None else llr - needed
+                margins[i, j] = surplus - LLR_SLOPE * (separations[i, j] - 1)
+            a, b = max(margins, key=margins.__getitem__)
+            if margins[a, b] <= 0 and len(means) <= (most or len(means)):
+                break
+        a, b = (a, b) if counts[a] >= counts[b] else (b, a)
         means[a] = (counts[a] * means[a] + counts[b] * means[b]) / (counts[a] + counts[b])
         counts[a] += counts[b]
-        means, counts = np.delete(means, b, axis=0), np.delete(counts, b)
-        owners = np.where(owners == b, a, owners - (owners > b))
+        owners[owners == names[b]] = names[a]
+        means, counts, names = (np.delete(each, b, axis=0) for each in (means, counts, names))
     return in_order(owners[labels])
 
 
@@ -113,7 +142,8 @@ def _separations(means: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """How far apart each two groups lie, where 1 is just enough for two people.
 
     Their squared distance, over the variance within a group, must pass what the means of so few steps reach by chance,
-    which is more where there were more steps to pick from. A cosine under `UNLIKE` is enough by itself.
+    which is more where there were more steps to pick from. Noise swells that variance, so a cosine under `UNLIKE` is
+    enough by itself.
     """
     products = means @ means.T
     squares = np.diag(products)
@@ -121,8 +151,9 @@ def _separations(means: np.ndarray, counts: np.ndarray) -> np.ndarray:
     stray = CHANCE * np.log(counts.sum()) / (counts + DAMPING)
     distances = (squares[:, None] + squares - 2 * products) / within / np.maximum(BASE + stray[:, None] + stray, FLOOR)
     cosines = products / np.sqrt(np.maximum(np.outer(squares, squares), 1e-12))
+    smaller = np.minimum.outer(counts, counts)
     separations = np.maximum(distances, (1 - cosines) / (1 - UNLIKE))
-    small = np.minimum.outer(counts, counts) < FEWEST_STEPS
+    small = smaller < FEWEST_STEPS
     separations[small] = separations[small] / (1 + separations.max()) / 1000  # These join first.
     np.fill_diagonal(separations, np.inf)
     return separations

@@ -83,7 +83,7 @@ def diarize(
     shown = []
     with common.progress_bar("Diarizing" if clips[1:] else "Diarizing seconds") as progress:
         results = diarize_clips(
-            loaded.embedders,
+            loaded,
             clips,
             settings,
             search=search,

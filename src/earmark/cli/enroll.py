@@ -7,7 +7,7 @@ import typer
 
 from earmark.cli import common
 from earmark.cli.gallery import GalleryModel, GalleryPath, report_enrolled
-from earmark.errors import EarmarkError
+from earmark.errors import EarmarkError, warn
 
 
 def enroll(
@@ -22,6 +22,16 @@ def enroll(
             "--from", metavar="INPUT", help="Enrol a set: a folder for each person, a CSV list or a Kaldi directory."
         ),
     ] = None,
+    speaker: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="Take only this speaker of one recording, as `diarize` labels it."),
+    ] = None,
+    rttm: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The turns for --speaker. By default they are found again.")
+    ] = None,
+    check_voices: Annotated[
+        bool, typer.Option(help="Warn of a clip with several voices. It about doubles the time.")
+    ] = True,
     model: GalleryModel = None,
     root: common.Root = None,
     channel: common.Channel = None,
@@ -43,6 +53,7 @@ def enroll(
     from earmark.audio.reading import Part
     from earmark.formats.gallery_names import person_name
     from earmark.formats.inputs import find_clips
+    from earmark.tasks.diarize_enrol import several_voices, voice_of_speaker
 
     if name is not None if labelled else not files:
         raise EarmarkError("Give either a NAME and that person's FILEs, or --from and a labelled set.")
@@ -56,9 +67,18 @@ def enroll(
             clips += [within(replace(clip, speaker=person or clip.speaker), part) for clip in found]
         except EarmarkError as error:
             unread.append(error)
+    known = Gallery(gallery, model, workers=workers, float32=float32)
+    if speaker is not None or rttm:
+        common.report_failures(unread)
+        if speaker is None or person is None or len(clips) != 1:
+            raise EarmarkError("To enrol one speaker of a recording, give a NAME, one FILE and --speaker.")
+        return report_enrolled(known.enroll(person, voice_of_speaker(known.model, clips[0], speaker, rttm)), json)
     with common.progress_bar("Enrolling") as progress:
-        result = Gallery(gallery, model, workers=workers, float32=float32).enroll_clips(
-            clips, vad=vad, progress=progress
-        )
+        result = known.enroll_clips(clips, vad=vad, progress=progress)
+    if check_voices and result.added:
+        with common.progress_bar("Checking") as progress:
+            doubts = several_voices(known.model, [clip for clip in clips if clip.speaker], progress)
+        for doubt in doubts:
+            warn(doubt)
     result.failures += unread
     report_enrolled(result, json)

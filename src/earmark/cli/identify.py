@@ -7,7 +7,7 @@ import typer
 
 from earmark.cli import common
 from earmark.cli.gallery import GalleryModel, GalleryPath
-from earmark.errors import EarmarkError, warn
+from earmark.errors import AudioError, EarmarkError, warn
 
 if TYPE_CHECKING:
     from earmark.tasks.gallery_search import Identity
@@ -22,6 +22,9 @@ def identify(
         float, typer.Option(metavar="SHARE", help="The share of strangers who may get any name.")
     ] = 0.01,
     runners_up: Annotated[int, typer.Option(metavar="N", min=0, help="How many other people to show.")] = 3,
+    multi_speaker: Annotated[
+        bool, typer.Option("--multi-speaker", help="A recording may hold several people: name the likeliest.")
+    ] = False,
     model: GalleryModel = None,
     root: common.Root = None,
     channel: common.Channel = None,
@@ -41,6 +44,7 @@ def identify(
     from earmark.audio.reading import Part, describe
     from earmark.formats.inputs import find_clips
     from earmark.tasks.gallery_search import require_calibration
+    from earmark.tasks.multi_speaker import identify_among, voices_in
     from earmark.tasks.verify import score_name
 
     known, part = Gallery(gallery, model, workers=workers, float32=float32), Part(channel, start, end)
@@ -55,9 +59,19 @@ def identify(
         except EarmarkError as error:
             failures.append(error)
     with common.progress_bar("Identifying") as progress:
-        results = list(
-            known.identify_clips(clips, false_accepts=false_accepts, runners_up=runners_up, vad=vad, progress=progress)
-        )
+        if multi_speaker:
+            results = [
+                each
+                if isinstance(each, AudioError)
+                else identify_among(known.search(), each, false_accepts, runners_up)
+                for each in voices_in(known.model.embedders, clips, progress)
+            ]
+        else:
+            results = list(
+                known.identify_clips(
+                    clips, false_accepts=false_accepts, runners_up=runners_up, vad=vad, progress=progress
+                )
+            )
     scale = score_name(known.model.data)
     for clip, file, result in zip(clips, labels, results, strict=True):
         if isinstance(result, EarmarkError):

@@ -8,7 +8,7 @@ from typing import get_args
 import numpy as np
 
 from earmark.audio.reading import describe
-from earmark.backend.speakers import Method, find_speakers
+from earmark.backend.speakers import Judge, Method, find_speakers
 from earmark.errors import AudioError, EarmarkError, warn
 from earmark.formats.clip import Clip
 from earmark.formats.rttm import Turn
@@ -16,12 +16,14 @@ from earmark.formats.voiceprint import Voiceprint
 from earmark.tasks.diarize_steps import Samples, Steps, listen
 from earmark.tasks.diarize_turns import find_turns
 from earmark.tasks.embed import Embedder, Progress
+from earmark.tasks.gallery_model import Loaded
 from earmark.tasks.gallery_search import Search, Voice, require_calibration
 from earmark.tasks.speech import FRAME_RATE, MARGIN_FRAMES, WHOLE_FRAMES
-from earmark.tasks.verify import FALSE_ACCEPTS
+from earmark.tasks.verify import FALSE_ACCEPTS, compare
 
 MOST_SPEAKERS = 200
 FRAME_DELAY = 1  # A frame's middle lies about this many steps later than its number says.
+JUDGED_FRAMES = 1800
 PIECE_FRAMES = 300  # A long talker's voiceprint is made of pieces of this length, from all over the recording.
 
 
@@ -80,7 +82,7 @@ class Settings:
 
 
 def diarize_clips(
-    embedders: Sequence[Embedder],
+    model: Loaded,
     clips: Sequence[Clip],
     settings: Settings,
     *,
@@ -90,7 +92,7 @@ def diarize_clips(
     samples: bool = False,
     progress: Progress | None = None,
 ) -> Iterator[Diarization | AudioError]:
-    """Diarize each clip with the first embedder. With `voices`, all of them then embed each speaker.
+    """Diarize each clip with the model's first system. With `voices`, each speaker is then embedded.
 
     `search` names the people whom it knows.
     """
@@ -99,22 +101,27 @@ def diarize_clips(
         assert search.model.calibration is not None
         search.model.calibration.threshold(false_accepts)  # Refuses a bad share before the work.
         voices = True
-    heard = listen(embedders[0], clips, keep=voices or samples, progress=progress)
+    heard = listen(model.embedders[0], clips, progress=progress)
     for clip, steps in zip(clips, heard, strict=True):
         if isinstance(steps, AudioError):
             yield steps
         else:
-            found = diarize_heard(embedders if voices else (), clip, steps, settings)
+            found = diarize_heard(model, clip, steps, settings, voices=voices)
             found = _with_names(found, search, false_accepts) if search else found
             yield replace(found, samples=steps.samples) if samples else found
 
 
-def diarize_heard(embedders: Sequence[Embedder], clip: Clip, steps: Steps, settings: Settings) -> Diarization:
+def diarize_heard(model: Loaded, clip: Clip, steps: Steps, settings: Settings, *, voices: bool = False) -> Diarization:
     start, end = clip.part.start, int((clip.part.start + steps.seconds) * 1000 + 1e-6) / 1000
     if not len(steps.spans):
         return Diarization((), (), start, end)
     labels = find_speakers(
-        steps.vectors, steps.starts, method=settings.method, least=settings.least, most=settings.most
+        steps.vectors,
+        steps.starts,
+        method=settings.method,
+        least=settings.least,
+        most=settings.most,
+        judge=_judge(model, steps) if model.data.calibration else None,
     )
     names = [f"speaker{number + 1}" for number in range(labels.max() + 1)]
     if len(names) < settings.least:
@@ -124,21 +131,35 @@ def diarize_heard(embedders: Sequence[Embedder], clip: Clip, steps: Steps, setti
     turns = sorted(Turn(*span, names[label]) for span, label in zip(times.tolist(), frames[:, 2], strict=True))
     seconds = np.bincount(frames[:, 2], times[:, 1] - times[:, 0], len(names)).round(3).tolist()
     groups = [labels == label for label in range(len(names))]
-    voices = embed_groups(embedders, clip.id, steps, groups) if embedders else [()] * len(names)
+    made = embed_groups(model.embedders, clip.id, steps, groups) if voices else [()] * len(names)
     speakers = (
         Speaker(name, total, None, () if isinstance(voice, AudioError) else voice)
-        for name, total, voice in zip(names, seconds, voices, strict=True)
+        for name, total, voice in zip(names, seconds, made, strict=True)
     )
     return Diarization(tuple(turns), tuple(speakers), start, end)
 
 
+def _judge(model: Loaded, steps: Steps) -> Judge:
+    """Compares two groups of steps as `verify` compares two clips."""
+    known: dict[bytes, Voice | AudioError] = {}
+
+    def judge(*groups: np.ndarray) -> float | None:
+        if new := {group.tobytes(): group for group in groups if group.tobytes() not in known}:
+            known.update(
+                zip(new, embed_groups(model.embedders, "", steps, [*new.values()], JUDGED_FRAMES), strict=True)
+            )
+        a, b = (known[group.tobytes()] for group in groups)
+        return None if isinstance(a, AudioError) or isinstance(b, AudioError) else compare(model.data, a, b).llr
+
+    return judge
+
+
 def embed_groups(
-    embedders: Sequence[Embedder], name: str, steps: Steps, groups: Sequence[np.ndarray]
+    embedders: Sequence[Embedder], name: str, steps: Steps, groups: Sequence[np.ndarray], frames: int = WHOLE_FRAMES
 ) -> list[Voice | AudioError]:
-    """Embed each group of steps, given as a mask, as a clip of its own, from at most a minute of it."""
-    assert steps.samples is not None
+    """Embed each group of steps, given as a mask, as a clip of its own, from at most about `frames` of it."""
     spans = steps.widened(MARGIN_FRAMES)
-    clips = [Clip(name, steps.samples.take(_thinned(spans[group]))) for group in groups]
+    clips = [Clip(name, steps.samples.take(_thinned(spans[group], frames))) for group in groups]
     voices: list[Voice | AudioError] = []
     for made in zip(*(embedder.embed(clips) for embedder in embedders), strict=True):
         errors = [each for each in made if isinstance(each, AudioError)]
@@ -146,9 +167,9 @@ def embed_groups(
     return voices
 
 
-def _thinned(spans: np.ndarray) -> np.ndarray:
+def _thinned(spans: np.ndarray, frames: int) -> np.ndarray:
     pieces = (np.cumsum(spans[:, 1] - spans[:, 0]) - 1) // PIECE_FRAMES
-    wanted = np.linspace(0, pieces[-1], WHOLE_FRAMES // PIECE_FRAMES).round()
+    wanted = np.linspace(0, pieces[-1], frames // PIECE_FRAMES).round()
     return spans[np.isin(pieces, wanted)]
 
 

@@ -14,20 +14,21 @@ from earmark.formats.rttm import Turn, read_rttm
 from earmark.formats.text import PathLike
 from earmark.tasks.diarize import Settings, diarize_clips, diarize_heard, embed_groups
 from earmark.tasks.diarize_steps import listen
-from earmark.tasks.embed import Embedder, Progress
+from earmark.tasks.embed import Progress
+from earmark.tasks.gallery_model import Loaded
 from earmark.tasks.gallery_search import Voice
 from earmark.tasks.speech import FRAME_RATE
 
 SECOND_VOICE_SECONDS = 2.0
 
 
-def voice_of_speaker(embedders: Sequence[Embedder], clip: Clip, label: str, rttm: PathLike | None = None) -> Voice:
+def voice_of_speaker(model: Loaded, clip: Clip, label: str, rttm: PathLike | None = None) -> Voice:
     """The voice of one speaker where nobody else talks. The turns come from `rttm`, or else from default settings."""
     listed = None if rttm is None else _turns_of(clip, rttm)
-    (steps,) = listen(embedders[0], [clip], keep=True)
+    (steps,) = listen(model.embedders[0], [clip])
     if isinstance(steps, AudioError):
         raise steps
-    turns = diarize_heard((), clip, steps, Settings()).turns if listed is None else listed
+    turns = diarize_heard(model, clip, steps, Settings()).turns if listed is None else listed
     labels, wanted = {plain_name(turn.speaker) for turn in turns}, plain_name(unescape(label))
     if wanted not in labels:
         fix = f"Choose from {describe(', '.join(sorted(labels))[:200])}" if labels else "Nobody speaks in it"
@@ -36,17 +37,17 @@ def voice_of_speaker(embedders: Sequence[Embedder], clip: Clip, label: str, rttm
     own, others = np.zeros((2, len(middles)), bool)
     for start, end, speaker in turns:
         (own if plain_name(speaker) == wanted else others)[slice(*np.searchsorted(middles, [start, end]))] = True
-    (voice,) = embed_groups(embedders, clip.id, steps, [own & ~others]) if (own & ~others).any() else (None,)
+    (voice,) = embed_groups(model.embedders, clip.id, steps, [own & ~others]) if (own & ~others).any() else (None,)
     if voice is None or isinstance(voice, AudioError):
         raise NoSpeechError(f"{describe(clip.id)}: has too little speech of {label} alone. Use another recording.")
     return voice
 
 
-def several_voices(embedders: Sequence[Embedder], clips: Sequence[Clip], progress: Progress | None = None) -> list[str]:
+def several_voices(model: Loaded, clips: Sequence[Clip], progress: Progress | None = None) -> list[str]:
     """A warning for each clip that holds more than one person. Only files are checked: a pipe is read once."""
     files = [clip for clip in clips if isinstance(clip.audio, Path) and clip.audio.is_file()]
     with warnings.catch_warnings(action="ignore", category=EarmarkWarning):  # Enrolling them says what else is wrong.
-        results = list(diarize_clips(embedders, files, Settings(), progress=progress if files[1:] else None))
+        results = list(diarize_clips(model, files, Settings(), progress=progress if files[1:] else None))
     return [
         f"{describe(str(clip.audio))}: seems to hold {count} voices, which all went into one voiceprint. If so, take "
         "it out with `earmark gallery forget`, look at `earmark diarize`, and enrol one with --speaker."

@@ -62,7 +62,7 @@ class Steps:
     vectors: np.ndarray  # (N, D), of unit length.
     loudness: np.ndarray  # (T,) The log energy of every frame, speech or not.
     seconds: float  # Of the recording.
-    samples: Samples | None = None
+    samples: Samples
 
     @property
     def starts(self) -> np.ndarray:
@@ -79,7 +79,7 @@ class Steps:
 @dataclass(frozen=True, eq=False)
 class _End:
     seconds: float
-    samples: Samples | None
+    samples: Samples
     error: AudioError | None
 
 
@@ -87,9 +87,9 @@ _Heard = tuple[np.ndarray, np.ndarray | None, np.ndarray]
 
 
 def listen(
-    embedder: Embedder, clips: Sequence[Clip], *, keep: bool = False, progress: Progress | None = None
+    embedder: Embedder, clips: Sequence[Clip], *, progress: Progress | None = None
 ) -> Iterator[Steps | AudioError]:
-    """Yield each clip's steps, or its error. With `keep`, steps come with their `samples`.
+    """Yield each clip's steps, or its error.
 
     `progress` gets the clips done and their number or, for a single clip of unknown length, the seconds done and 0.
     """
@@ -97,7 +97,7 @@ def listen(
     heard: list[_Heard] = []
     done = 0
     with threads(embedder.workers) as spread:
-        for result in spread(partial(_hear, embedder, rate), _read(clips, rate, keep), 4 * embedder.workers):
+        for result in spread(partial(_hear, embedder, rate), _read(clips, rate), 4 * embedder.workers):
             if isinstance(result, _End):
                 steps, heard = result.error or _join(heard, result), []
                 done += 1
@@ -108,15 +108,14 @@ def listen(
                 progress(*((done, len(clips)) if len(clips) > 1 else (len(heard) * SPAN_SECONDS, 0)))
 
 
-def _read(clips: Sequence[Clip], rate: int, keep: bool) -> Iterator[np.ndarray | _End]:
+def _read(clips: Sequence[Clip], rate: int) -> Iterator[np.ndarray | _End]:
     for clip in clips:
-        count, samples, failure = 0, Samples(rate) if keep else None, None
+        count, samples, failure = 0, Samples(rate), None
         try:
             with clip.open() as audio:
                 for span in regroup(read_blocks(audio, rate, clip.part), SPAN_SECONDS * rate, 0):
                     count += len(span)
-                    if samples:
-                        samples.add(span)
+                    samples.add(span)
                     yield span
         except AudioError as error:
             failure = error.with_traceback(None)

@@ -24,7 +24,7 @@ def find_turns(steps: Steps, labels: np.ndarray) -> np.ndarray:
             continue
         if start == stop:
             frame = _change(steps, at, means[labels[before]], means[labels[at]])
-            room = min(at - before, end - at) * STEP_FRAMES // 4  # Two turns of one speaker must not meet.
+            room = (min(at - before, end - at) - 1) * STEP_FRAMES // 4  # Two turns of one speaker must not meet.
             overlap = min(OVERLAP, room) if _cuts_in(steps.loudness, frame) else 0
             stop, start = frame + overlap, frame - overlap
         else:

@@ -30,7 +30,7 @@ def voices_in(
     embedders: Sequence[Embedder], clips: Sequence[Clip], progress: Progress | None = None
 ) -> Iterator[list[Voice] | AudioError]:
     """For each clip, the voices of the whole and of its groups, or why there are none."""
-    heard = listen(embedders[0], clips, keep=True, progress=progress if clips[1:] else None)
+    heard = listen(embedders[0], clips, progress=progress if clips[1:] else None)
     for clip, steps in zip(clips, heard, strict=True):
         if isinstance(steps, AudioError):
             yield steps
