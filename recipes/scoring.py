@@ -8,7 +8,9 @@ It prints, for each pairing of conditions, figures from calibrations that did no
 import csv
 import sys
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +20,8 @@ from earmark.backend.calibration import Calibration
 from earmark.backend.chain import Backend
 from earmark.backend.channels import ChannelMap
 from earmark.backend.cohort import Cohort
+from earmark.backend.plda import Plda
+from earmark.backend.transforms import LengthNorm
 from earmark.metrics.detection import cllr, eer, min_cllr
 from earmark.model.folder import write_model
 from earmark.model.names import open_model
@@ -34,13 +38,21 @@ PAIRINGS = [
 # Each measure counts only inside its range. Above -30 dB of treble the band is whole, whatever the codec.
 TERMS = {"speech_seconds": (0.5, 30), "treble": (-45, -30), "contrast": (8, 30), "clips": (1, 4)}
 MOST_IMPOSTORS = 30_000  # In each pairing.
-SHRINKAGES = (None, 0.7, 0.3, 0.05)  # Of the whitening. A strong extractor needs none, and a weak one much.
-WORTHWHILE = 0.1  # Whitening must lower the least Cllr by this share. Less is within the chance of 28 speakers.
+WORTHWHILE = 0.04  # A later design must lower the least Cllr by this share. Less is within the chance of 28 speakers.
 # Users' impostors share a language, an accent or a script that the fit never met. These corpora stand in for that.
 NEW_DOMAIN_STEP = (
     12  # One in this many of their trials is used: 2% of all impostors. More would cost true speakers dearly.
 )
 NEW_DOMAINS, NEW_DOMAIN_PAIRINGS = ("an", "sc", "so"), [(both, 1, both) for both in ("clean", "phone")]
+
+
+class Design(NamedTuple):
+    shrinkage: float | None = None  # Of the whitening. A strong extractor needs none, and a weak one much.
+    plda: bool = False
+    top: int | None = None
+
+
+DESIGNS = [Design(), *(Design(*values) for values in product((0.7, 0.2), (False, True), (None, 30)))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +70,7 @@ class Copies:
         return cls(voiceprints, conditions, speakers, speakers + "/" + sessions)
 
 
-def fit_backend(train: Copies, shrinkage: float | None, without: str = "-") -> Backend:
+def fit_backend(train: Copies, design: Design, without: str = "-") -> Backend:
     """Leave out the corpus whose speakers' names start with `without`."""
     voiceprints, used = train.voiceprints, ~np.char.startswith(train.speakers, without)
     clean = ["clean/" + name.partition("/")[2] for name in voiceprints.ids]
@@ -66,11 +78,15 @@ def fit_backend(train: Copies, shrinkage: float | None, without: str = "-") -> B
     vectors, speakers = voiceprints.vectors[rows], train.speakers[rows]
     channels = np.array([CHANNELS[condition] for condition in train.conditions[rows]])
     mapped = ChannelMap.fit(vectors, voiceprints.select([clean[row] for row in rows]).vectors, channels)
-    if shrinkage is not None:
-        mapped = mapped.whitened(voiceprints.vectors[used], train.speakers[used], shrinkage)
-    cohort = Cohort.fit(unit_length(vectors[channels == 0]), speakers[channels == 0], top=None)
-    deviations = Backend((mapped,), cohort=cohort).test(vectors).cohort_scores[:, 1]
-    return Backend((mapped,), cohort=replace(cohort, least_deviation=float(np.median(deviations))))
+    everything, whose = voiceprints.vectors[used], train.speakers[used]
+    backend = Backend((mapped if design.shrinkage is None else mapped.whitened(everything, whose, design.shrinkage),))
+    if design.plda:
+        backend = Backend((*backend.transforms, LengthNorm()), pooling="mean")
+        backend = replace(backend, scorer=Plda.fit(backend.transform(everything), whose))
+    cohort = Cohort.fit(unit_length(vectors[channels == 0]), speakers[channels == 0], top=design.top)
+    # A voice unlike the whole cohort has a small deviation, which would raise all of its scores.
+    deviations = replace(backend, cohort=cohort).test(vectors).cohort_scores[:, 1]
+    return replace(backend, cohort=replace(cohort, least_deviation=float(np.median(deviations))))
 
 
 def scored_trials(backend: Backend, dev: Copies, sexes: dict[str, str], pairings: list) -> dict[str, np.ndarray]:
@@ -98,11 +114,11 @@ def scored_trials(backend: Backend, dev: Copies, sexes: dict[str, str], pairings
     return joined(parts)
 
 
-def new_domain_impostors(path: Path, shrinkage: float | None, sexes: dict[str, str]) -> dict[str, np.ndarray]:
+def new_domain_impostors(path: Path, design: Design, sexes: dict[str, str]) -> dict[str, np.ndarray]:
     """Score each corpus with a back end that never saw it. Its targets share a session, so they are of no use."""
     parts = []
     for number, corpus in enumerate(NEW_DOMAINS):
-        backend = fit_backend(Copies.read(path), shrinkage, without=corpus)
+        backend = fit_backend(Copies.read(path), design, without=corpus)
         trials = scored_trials(backend, Copies.read(path, corpus), sexes, NEW_DOMAIN_PAIRINGS)
         trials["pairing"] += len(PAIRINGS) + number * len(NEW_DOMAIN_PAIRINGS)
         parts.append(take(trials, np.flatnonzero(~trials["same"])[::NEW_DOMAIN_STEP]))
@@ -154,15 +170,13 @@ def main(name: str, data: Path, copies: Path, out: Path) -> None:
     model, dev = open_model(name), Copies.read(copies / "dev.npz")
     with (data / "speakers.tsv").open(encoding="utf-8") as table:
         sexes = {row["speaker"]: row["sex"] for row in csv.DictReader(table, delimiter="\t")}
-    backends = [fit_backend(Copies.read(copies / "train.npz"), shrinkage) for shrinkage in SHRINKAGES]
+    backends = [fit_backend(Copies.read(copies / "train.npz"), design) for design in DESIGNS]
     candidates = [scored_trials(backend, dev, sexes, PAIRINGS) for backend in backends]
     losses = np.array([loss(trials) for trials in candidates])
     best = int(losses.argmin()) if losses.min() < losses[0] - WORTHWHILE else 0
-    print("Shrinkage:", SHRINKAGES[best], "from the mean log of the least Cllr:", losses.round(3))
-    backend, trials = (
-        backends[best],
-        joined([candidates[best], new_domain_impostors(copies / "train.npz", SHRINKAGES[best], sexes)]),
-    )
+    print(DESIGNS[best], "from the mean log of the least Cllr:", losses.round(3))
+    backend = backends[best]
+    trials = joined([candidates[best], new_domain_impostors(copies / "train.npz", DESIGNS[best], sexes)])
     report(trials)
     systems = [replace(model.systems[0], backend=backend)]
     write_model(out, replace(model, systems=systems, calibration=calibrate(trials), multi_speaker=None))
