@@ -73,6 +73,14 @@ def test_a_killed_run_resumes_to_the_same_model_which_can_be_fine_tuned(earmark,
     assert refused.code == 2 and "keeps a model's network" in refused.err
 
 
+def test_fine_tuning_that_makes_a_model_worse_writes_nothing(earmark, people, tmp_path, monkeypatch):
+    from earmark.training import loop, neural
+
+    monkeypatch.setattr(neural, "fit", lambda *_, **__: loop.History(np.ones(1), np.array([5.0, 9.0])))
+    done = earmark("train", people, "--from", "builtin", "-o", tmp_path / "model")
+    assert done.code == 2 and "from 5.0% to 9.0%" in done.err and not (tmp_path / "model").exists()
+
+
 def test_fine_tuning_starts_from_the_published_campplus(checkpoint):
     import torch
 

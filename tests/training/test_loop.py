@@ -67,7 +67,9 @@ def run(folder, checkpoint, progress=silently, **changes):
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_network_learns_and_its_export_agrees(folder, tmp_path, name):
-    network, history = run(folder, tmp_path / "run.npz", network=name)
+    # The networks that convolve over frequency too start more slowly.
+    longer = {} if "tdnn" in name else {"margin_epochs": 2, "crop_frames": 32, "margin": 0, "mask": 0}
+    network, history = run(folder, tmp_path / "run.npz", network=name, **longer)
     assert history.eer[-1] < 0.7 * history.eer[0]
     for layer in network.modules():
         if isinstance(layer, SemiOrthogonal):

@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -103,6 +104,7 @@ def fit(
             place_centres(own["speaker"], network, batches.source)
         learner: nn.Module = Learner(network, own, settings.pair_weight, precision).train()
         if place.processes > 1:
+            warnings.filterwarnings("ignore", "Grad strides do not match")  # They differ only on axes of length 1.
             learner = DistributedDataParallel(learner)
         pin = device.type == "cuda"
         loader = DataLoader(batches, None, sampler=range(done, end), num_workers=place.workers, pin_memory=pin)

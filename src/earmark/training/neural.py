@@ -45,7 +45,12 @@ def train_neural(job: Job, settings: NeuralSettings) -> Outcome | None:
             target = target_crops(job, settings, place, source) if job.target else None
         corpora = [source.corpus, validation, *([target.corpus] if target else [])]
         stores = [corpus.file.parent.name for corpus in corpora]
-        run = replace(settings, scoring=ScoringSettings()), stores, place.processes, start and start.id
+        run = (
+            replace(settings, scoring=ScoringSettings(), must_improve=False),
+            stores,
+            place.processes,
+            start and start.id,
+        )
         checkpoint = job.work / f"run-{fingerprint(run, [(clip.speaker, clip.session) for clip in clips + held])}.npz"
         validate = partial(held_out_eer, validation, held)
         batches = Batches(source, target, place.rank)
@@ -53,7 +58,10 @@ def train_neural(job: Job, settings: NeuralSettings) -> Outcome | None:
     if place.rank:
         return None
     if history.eer[-1] > history.eer[0]:
-        warn(f"Training raised the held-out EER from {history.eer[0]:.1f}% to {history.eer[-1]:.1f}%. Add speakers.")
+        worse = f"Training raised the held-out EER from {history.eer[0]:.1f}% to {history.eer[-1]:.1f}%"
+        if settings.must_improve:
+            raise FitError(f"{job.output}: not written. {worse}. Add speakers, or set must_improve = false.")
+        warn(f"{worse}. Add speakers.")
     held = [held[number] for number in np.unique(validation.entries["clip"])]
     facts: dict[str, float | str] = {
         "network": settings.network,

@@ -82,6 +82,7 @@ class NeuralSettings:
     mixed_precision: bool = True
     validations: int = 10
     seed: int = 0
+    must_improve: bool = False  # Write no model if the held-out EER rose.
 
     scoring: ScoringSettings = field(default_factory=ScoringSettings)
 

@@ -69,7 +69,7 @@ def fine_tuning(model: str) -> Trainable:
     spec = trainable_extractor(model)
 
     def settings(scale: str) -> NeuralSettings:
-        brief = SMOKE if scale == "smoke" else {"batch": 32}
+        brief = SMOKE if scale == "smoke" else {"batch": 32, "must_improve": True}
         kept = {"network": spec.network["name"], "width": spec.network["width"]}
         epochs = {"margin_epochs": {"smoke": 1, "small": 3, "paper": 10}[scale]}
         return changed(NeuralSettings(features=spec.features), brief | kept | epochs)
