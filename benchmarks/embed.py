@@ -100,7 +100,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         for options in ([], ["--float32"]):  # Warm the cache of compiled graphs.
-            run(*embed, EXAMPLES, *options, "-o", scratch / "out.npz")
+            some = [sorted((args.sets / name).glob("*/*/*"))[:80] for name in ("clean", "short")]
+            run(*embed, *EXAMPLES.glob("*.flac"), *some[0][:20], *some[1], *options, "-o", scratch / "out.npz")
         if args.only in (None, "speed"):
             speed(args, embed, scratch)
         if args.only in (None, "start-up"):
