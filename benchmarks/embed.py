@@ -23,12 +23,13 @@ missed = []
 
 
 def run(*command: object) -> tuple[float, float]:
-    """Seconds and peak megabytes."""
+    """Seconds and peak megabytes. A clip that the voice detector refuses is no failure."""
     started = time.perf_counter()
-    process = subprocess.Popen([*map(str, command)], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen([*map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    errors = process.stderr.read()
     _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed.")
+    if status and not (errors and all("found no speech" in line for line in errors.splitlines())):
+        sys.exit(f"{command} failed.\n{errors}")
     return time.perf_counter() - started, usage.ru_maxrss / 1024
 
 

@@ -177,7 +177,8 @@ def test_enroll_warns_of_two_voices_and_can_take_one(earmark, examples, talk):
     assert done.code == 2 and "Choose from john, ljspeech" in done.err
 
 
-def test_multi_speaker_finds_a_person_among_others(earmark, clips, examples):
+def test_multi_speaker_finds_a_person_among_others(earmark, clips, examples, checkpoint, monkeypatch):
+    monkeypatch.setenv("EARMARK_MODEL", str(checkpoint))  # One short clip is too little for builtin to be sure of.
     soundfile.write("mix.wav", np.r_[clips["ljspeech-1"], clips["john-2"], clips["ljspeech-2"]], RATE)
     shutil.copy(examples / "john-1.flac", "john.flac")
     shutil.copy(examples / "ljspeech-1.flac", "lj.flac")
