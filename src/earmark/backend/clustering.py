@@ -54,7 +54,8 @@ def in_order(labels: np.ndarray) -> np.ndarray:
 def _merges(alike: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Follow a chain of nearest neighbours until two are each other's, merge them, and go on from the chain's rest."""
     np.fill_diagonal(alike, -np.inf)
-    pairs, scores = [], []
+    pairs: list[tuple[int, int]] = []
+    scores: list[float] = []
     chain: list[int] = []
     while len(scores) < len(alike) - 1:
         chain = chain or [0]  # A merged group takes the lower number, so 0 is always there.

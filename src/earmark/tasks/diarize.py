@@ -128,7 +128,7 @@ def diarize_heard(model: Loaded, clip: Clip, steps: Steps, settings: Settings, *
         warn(f"{describe(clip.id)}: has too little speech for {settings.least} speakers, and got {len(names)}.")
     frames = find_turns(steps, labels)
     times = np.clip((start + (frames[:, :2] + FRAME_DELAY) / FRAME_RATE).round(3), start, end)
-    turns = sorted(Turn(*span, names[label]) for span, label in zip(times.tolist(), frames[:, 2], strict=True))
+    turns = sorted(Turn(a, b, names[label]) for (a, b), label in zip(times.tolist(), frames[:, 2], strict=True))
     seconds = np.bincount(frames[:, 2], times[:, 1] - times[:, 0], len(names)).round(3).tolist()
     groups = [labels == label for label in range(len(names))]
     made = embed_groups(model.embedders, clip.id, steps, groups) if voices else [()] * len(names)
