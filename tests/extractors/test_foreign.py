@@ -10,6 +10,7 @@ import torch
 import earmark as library
 from earmark.audio.reading import read
 from earmark.frontend.features import FeatureSettings, features
+from earmark.networks.campplus import CamPlusPlus
 
 WESPEAKER = FeatureSettings(bands=80, window="hamming", normalise="mean")
 SPEAKER_3D = FeatureSettings(bands=80, scale=1, normalise="mean")
@@ -22,10 +23,10 @@ class Segments(torch.nn.Module):
         return torch.nn.functional.avg_pool1d(x.abs().transpose(1, 2), 100, 100, ceil_mode=True).mean(2)
 
 
-def write_onnx(path, names, notes=None):
+def write_onnx(path, names, notes=None, network=None):
     axes = {names[0]: {0: "batch", 1: "frames"}}
     torch.onnx.export(
-        Segments(),
+        network or Segments(),
         torch.zeros(1, 345, 80),
         file := io.BytesIO(),
         input_names=names[:1],
@@ -75,6 +76,19 @@ def test_it_can_be_kept_in_a_model_folder(tmp_path, examples):
     model.save(tmp_path / "folder")
     before, after = (each.embed(examples / "john-1.flac") for each in (model, library.load(tmp_path / "folder")))
     assert before.extractor == after.extractor and np.array_equal(before.vector, after.vector)
+
+
+class TimeFirst(CamPlusPlus):
+    def forward(self, x):
+        return super().forward(x.transpose(1, 2))
+
+
+def test_it_finds_the_speakers_of_a_talk(tmp_path, examples, checkpoint):
+    network = TimeFirst().eval()
+    network.load_state_dict(torch.load(checkpoint, weights_only=True))
+    model = library.load(write_onnx(tmp_path / "theirs.onnx", ["x", "embedding"], network=network))
+    talk = np.concatenate([read(examples / f"{name}.flac", 16000) for name in ("john-1", "ljspeech-1", "john-2")])
+    assert [turn.speaker for turn in model.diarize((talk, 16000)).turns] == ["speaker1", "speaker2", "speaker1"]
 
 
 def test_an_unknown_front_end_is_not_guessed(tmp_path):

@@ -7,8 +7,7 @@ import numpy as np
 from earmark.extractors.neural import Extractor
 from earmark.extractors.tape import lay_out
 
-ALONE_FRAMES = 150  # A window that is run on its own has no context, and needs to be this long.
-ALONE_EVERY = 3  # It then stands for this many windows.
+LEAST_FRAMES = 40  # Of a window that is run on its own.
 
 
 class WindowExtractor(Extractor):
@@ -32,8 +31,8 @@ class WindowExtractor(Extractor):
         return np.split(vectors, np.cumsum([len(spans) for spans in windows[:-1]], dtype=int))
 
     def _one_by_one(self, clip: np.ndarray, windows: np.ndarray) -> np.ndarray:
-        """Another maker's graph does its own pooling."""
-        groups = np.arange(len(windows)) // ALONE_EVERY
-        middles = np.bincount(groups, windows.mean(axis=1)) / np.bincount(groups)
-        firsts = np.clip(middles.astype(int) - ALONE_FRAMES // 2, 0, max(len(clip) - ALONE_FRAMES, 0))
-        return self.embed([clip[first : first + ALONE_FRAMES] for first in firsts])[groups]
+        """Another maker's graph does its own pooling. Longer windows would be more alike than clustering expects."""
+        firsts = np.minimum(windows[:, 0], max(len(clip) - LEAST_FRAMES, 0))
+        return self.embed(
+            [clip[a:b] for a, b in zip(firsts, np.maximum(windows[:, 1], firsts + LEAST_FRAMES), strict=True)]
+        )

@@ -84,6 +84,8 @@ def trainable_extractor(model: str) -> ExtractorSpec:
     spec = systems[0].extractor
     if len(systems) > 1 or spec is None or spec.network.get("name") not in NETWORKS:
         raise ModelError(f"{model}: cannot be fine-tuned. Give campplus, builtin or a network that Earmark trained.")
+    if not spec.parts().weights:
+        raise ModelError(f"{model}: is here only as an ONNX copy. Fine-tune from the publisher's checkpoint file.")
     return spec
 
 
