@@ -31,7 +31,7 @@ class Network(nn.Module):
         """Embed clips of one length: (B, F, T) -> (B, D)."""
         x = self.frames(features).float()
         mean = x.mean(2)
-        return self._embed(mean, (x - mean.unsqueeze(2)).square().sum(2) / (x.shape[2] - self.unbiased))
+        return self._embed(mean, (x - mean.unsqueeze(2)).square().sum(2) / (x.shape[2] - int(self.unbiased)))
 
     def on_tape(self, features: Tensor, mask: Tensor, clips: Tensor, *segments: Tensor) -> Tensor:
         """Embed the K clips of one tape as (K, D). Row k of `clips` averages the output frames of clip k."""
