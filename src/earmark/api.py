@@ -30,9 +30,9 @@ from earmark.tasks.diarize import Settings, diarize_clips
 from earmark.tasks.embed import Embedded, Embedder, Progress
 from earmark.tasks.gallery import Enrolled as Enrolled
 from earmark.tasks.gallery_model import model_source
-from earmark.tasks.gallery_search import RUNNERS_UP, require_calibration
+from earmark.tasks.gallery_search import RUNNERS_UP
 from earmark.tasks.gallery_search import Identity as Identity
-from earmark.tasks.score import Enrolments, score_trials, trial_thresholds, with_cohort
+from earmark.tasks.score import Enrolments, require_calibration, score_trials, trial_thresholds, with_cohort
 from earmark.tasks.verify import FALSE_ACCEPTS, Verdict, compare
 
 if TYPE_CHECKING:

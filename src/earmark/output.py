@@ -47,6 +47,11 @@ def check_writable(path: str | os.PathLike[str], *inputs: str | os.PathLike[str]
         raise EarmarkError(f"{path}: cannot be written as a file. Choose another path.")
 
 
+def is_taken(path: str | os.PathLike[str]) -> bool:
+    """Whether a file, or a folder that holds anything, stands where a new folder is to go."""
+    return Path(path).is_file() or (Path(path).is_dir() and any(Path(path).iterdir()))
+
+
 def cache_folder() -> Path:
     """Where downloads and compiled graphs are kept."""
     return Path(os.environ.get("EARMARK_CACHE") or platformdirs.user_cache_path("earmark", appauthor=False))

@@ -43,8 +43,8 @@ def identify(
     from earmark.api import Gallery, within
     from earmark.audio.reading import Part, describe
     from earmark.formats.inputs import find_clips
-    from earmark.tasks.gallery_search import require_calibration
     from earmark.tasks.multi_speaker import identify_among, voices_in
+    from earmark.tasks.score import require_calibration
     from earmark.tasks.verify import score_name
 
     known, part = Gallery(gallery, model, workers=workers, float32=float32), Part(channel, start, end)

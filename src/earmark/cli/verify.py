@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from earmark.cli.common import FALSE_ACCEPTS_HELP, Float32, Json, ModelName, Vad, print_json
-from earmark.errors import EarmarkError, ModelError
+from earmark.errors import EarmarkError
 
 TWICE = "Give it twice to set A and B apart."
 Value = TypeVar("Value")
@@ -38,6 +38,7 @@ def verify(
     """
     from earmark.api import Gallery, load
     from earmark.report.words import in_words
+    from earmark.tasks.score import require_calibration
     from earmark.tasks.verify import score_name
 
     channels, starts = _pair("--channel", channel or [None]), _pair("--start", start or [0.0])
@@ -68,7 +69,7 @@ def verify(
             print_json({name: verdict.score, "speech_seconds": verdict.speech_seconds})
         else:
             print(f"{name} {verdict.score:.3f}")
-        raise ModelError(f"{data.name}: has no calibration, so there is no decision. Fit one with `earmark calibrate`.")
+    require_calibration(data)
     if json:
         print_json({key: getattr(verdict, key) for key in ("llr", "same", "threshold", "speech_seconds")})
     else:

@@ -20,7 +20,7 @@ from earmark.extractors.spec import ExtractorSpec, Parts, extractor_id
 from earmark.extractors.tape import Layout
 from earmark.frontend.features import FeatureSettings
 from earmark.model.download import PUBLISHED_CAMPPLUS
-from earmark.output import whole
+from earmark.output import is_taken, whole
 
 FORMAT = 1
 MANIFEST = "model.json"
@@ -44,7 +44,7 @@ class ModelData:
 
 def check_model_path(path: str | os.PathLike[str]) -> None:
     """Refuse a place that `write_model` would refuse, before any work is spent."""
-    if Path(path).is_file() or (Path(path).is_dir() and any(Path(path).iterdir())):
+    if is_taken(path):
         raise ModelError(f"{path}: already exists, and a model never replaces anything. Name a new folder.")
 
 

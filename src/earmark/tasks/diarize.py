@@ -17,7 +17,8 @@ from earmark.tasks.diarize_steps import Samples, Steps, listen
 from earmark.tasks.diarize_turns import find_turns
 from earmark.tasks.embed import Embedder, Progress
 from earmark.tasks.gallery_model import Loaded
-from earmark.tasks.gallery_search import Search, Voice, require_calibration
+from earmark.tasks.gallery_search import Search, Voice
+from earmark.tasks.score import require_calibration
 from earmark.tasks.speech import FRAME_RATE, MARGIN_FRAMES, WHOLE_FRAMES
 from earmark.tasks.verify import FALSE_ACCEPTS, compare
 
@@ -97,9 +98,7 @@ def diarize_clips(
     `search` names the people whom it knows.
     """
     if search:
-        require_calibration(search.model)
-        assert search.model.calibration is not None
-        search.model.calibration.threshold(false_accepts)  # Refuses a bad share before the work.
+        require_calibration(search.model).threshold(false_accepts)  # Refuses a bad share before the work.
         voices = True
     heard = listen(model.embedders[0], clips, progress=progress)
     for clip, steps in zip(clips, heard, strict=True):

@@ -16,7 +16,7 @@ from earmark.formats.clip import Clip
 from earmark.frontend.features import finish
 from earmark.frontend.quality import VOICE
 from earmark.tasks.embed import Embedder, Progress
-from earmark.tasks.speech import FRAME_RATE, analyse_span, regroup
+from earmark.tasks.speech import FRAME_RATE, analyse_span, listening_rate, regroup
 from earmark.tasks.workers import threads
 
 STEP_FRAMES = 25
@@ -93,7 +93,7 @@ def listen(
 
     `progress` gets the clips done and their number or, for a single clip of unknown length, the seconds done and 0.
     """
-    rate = max(embedder.spec.features.rate, vad.SETTINGS.rate)
+    rate = listening_rate(embedder.spec.features)
     heard: list[_Heard] = []
     done = 0
     with threads(embedder.workers) as spread:

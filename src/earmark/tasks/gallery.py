@@ -24,8 +24,8 @@ from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.output import check_writable
 from earmark.tasks.embed import Progress
 from earmark.tasks.gallery_model import Loaded, extractors_of, remembered_model
-from earmark.tasks.gallery_search import RUNNERS_UP, Identity, Search, Voice, likeness_to_others, require_calibration
-from earmark.tasks.score import check_match
+from earmark.tasks.gallery_search import RUNNERS_UP, Identity, Search, Voice, likeness_to_others
+from earmark.tasks.score import check_match, require_calibration
 from earmark.tasks.verify import FALSE_ACCEPTS, Verdict
 
 Sample = Audio | Voiceprint | Voice

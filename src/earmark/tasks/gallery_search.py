@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from earmark.backend.arrays import as_rows, spans
-from earmark.errors import ModelError
 from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.model.folder import ModelData
 from earmark.tasks.score import clip_measures, pool_measures
@@ -109,13 +108,6 @@ class Search:
 
     def _measures_of(self, people: slice | int) -> dict[str, np.ndarray]:
         return {name: values[people] for name, values in self._measures.items()}
-
-
-def require_calibration(model: ModelData) -> None:
-    if model.calibration is None:
-        raise ModelError(
-            f"{model.name}: has no calibration, so there is no decision. Fit one with `earmark calibrate`."
-        )
 
 
 def likeness_to_others(model: ModelData, people: np.ndarray, voiceprints: Voiceprints) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Back ends to and from Kaldi's `mean.vec`, `transform.mat` and `plda`."""
 
-from pathlib import Path
-
 import numpy as np
 
 from earmark.backend.chain import Backend
@@ -12,7 +10,7 @@ from earmark.backend.transforms import Affine, Centre, LengthNorm, Transform
 from earmark.errors import FormatError, ModelError
 from earmark.formats.kaldi_objects import Encoding, read_matrix, read_plda, read_vector, write_array, write_plda
 from earmark.formats.text import PathLike
-from earmark.output import whole
+from earmark.output import is_taken, whole
 
 
 def read_kaldi_backend(
@@ -55,7 +53,7 @@ def read_kaldi_backend(
 
 def write_kaldi_backend(folder: PathLike, backend: Backend, *, text: bool = False) -> list[str]:
     """Write Kaldi's files to a new folder. Returns the programs that then score as `backend` does, in order."""
-    if Path(folder).is_file() or (Path(folder).is_dir() and any(Path(folder).iterdir())):
+    if is_taken(folder):
         raise ModelError(f"{folder}: already exists, and its files are not replaced. Name a new folder.")
     steps, scorer, dim = list(backend.transforms), backend.scorer, backend.dim
     length_norm = steps[-1:] == [LengthNorm()]

@@ -58,12 +58,11 @@ def trial_thresholds(
     enrolments: Enrolments | None = None,
 ) -> np.ndarray:
     """The LLR that each trial must reach. Accept `scored & (llrs >= thresholds)`."""
-    if model.calibration is None:
-        raise ModelError(f"{model.name}: has no calibration, so it cannot decide. Fit one with `earmark calibrate`.")
-    measures = TrialMeasures.of(model.calibration.terms, trials, by_system(model, voiceprints), enrolments)
+    calibration = require_calibration(model)
+    measures = TrialMeasures.of(calibration.terms, trials, by_system(model, voiceprints), enrolments)
     thresholds = np.empty(len(trials))
     for span in spans(len(trials), BLOCK):
-        thresholds[span] = model.calibration.trial_thresholds(false_accepts, *measures[span])
+        thresholds[span] = calibration.trial_thresholds(false_accepts, *measures[span])
     return thresholds
 
 
@@ -79,6 +78,14 @@ def with_cohort(model: ModelData, cohort: Voiceprints, top: int | None = TOP) ->
     backend = replace(system.backend, cohort=Cohort(cohort.vectors, top))
     system = replace(system, backend=backend, extractor_id=system.extractor_id or cohort.extractor)
     return replace(model, systems=[system], calibration=None)
+
+
+def require_calibration(model: ModelData) -> Calibration:
+    if model.calibration is None:
+        raise ModelError(
+            f"{model.name}: has no calibration, so there is no decision. Fit one with `earmark calibrate`."
+        )
+    return model.calibration
 
 
 def only_system(model: ModelData) -> System:

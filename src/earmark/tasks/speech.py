@@ -36,6 +36,11 @@ class Span:
     speech: np.ndarray  # (T,) bool
 
 
+def listening_rate(settings: FeatureSettings) -> int:
+    """The rate to read at, so that neither the extractor nor the voice detector loses a band."""
+    return max(settings.rate, vad.SETTINGS.rate)
+
+
 def analyse_span(samples: np.ndarray, rate: int, settings: FeatureSettings, *, detect: bool = True) -> Span:
     """Without `detect`, all but digital silence counts as speech, and a usable level is left as it is."""
     loudness = level(samples, rate)
@@ -77,7 +82,7 @@ class Speech:
 
     def pieces(self, audio: Audio, part: Part = WHOLE) -> Iterator[np.ndarray]:
         """Yield finished (T, F) features."""
-        rate = max(self.settings.rate, vad.SETTINGS.rate)
+        rate = listening_rate(self.settings)
         spans = regroup(read_blocks(audio, rate, part), SPAN_SECONDS * rate, SPAN_SECONDS * rate)
         for values in regroup((self._listen(span, rate) for span in spans), PIECE_FRAMES, WHOLE_FRAMES):
             if self.frames >= LEAST_FRAMES:
