@@ -1,11 +1,12 @@
-"""The one place that spreads work over cores."""
+"""The one place that spreads work over cores, or over a cluster's."""
 
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cached_property, partial
 from typing import Protocol, TypeVar
 
@@ -16,6 +17,8 @@ MOST_WORKERS = 16  # By default. Beyond this, threads mostly wait for Python's l
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+given_cores = ContextVar("given_cores", default=0)  # In a cluster's worker, which shares its machine with others.
+
 
 class Spread(Protocol):
     def __call__(self, work: Callable[[Job], Result], jobs: Iterable[Job], ahead: int) -> Iterator[Result]:
@@ -24,7 +27,19 @@ class Spread(Protocol):
 
 def usual_workers() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MOST_WORKERS)
+    return given_cores.get() or min(cores, MOST_WORKERS)
+
+
+def spreading(workers: int, cluster: str | None) -> AbstractContextManager[Spread]:
+    """Spread over `workers` threads, or else over the workers of the Dask scheduler at the address `cluster`.
+
+    There, the work goes once to each worker, and a job may run twice. Both, and the results, must pickle.
+    """
+    if cluster is None:
+        return threads(workers)
+    from earmark.tasks.cluster import connected
+
+    return connected(cluster)
 
 
 @contextmanager
@@ -67,10 +82,19 @@ _one_blas_thread = _OneBlasThread()
 def _spread(
     pool: ThreadPoolExecutor, work: Callable[[Job], Result], jobs: Iterable[Job], ahead: int
 ) -> Iterator[Result]:
+    return in_order(lambda job: pool.submit(copy_context().run, work, job), jobs, lambda: ahead)
+
+
+def in_order(
+    submit: Callable[[Job], Future[Result]], jobs: Iterable[Job], ahead: Callable[[], int]
+) -> Iterator[Result]:
+    """`ahead` is asked after every result, since workers may come and go."""
     running: deque[Future[Result]] = deque()
+    room = ahead()
     for job in jobs:
-        running.append(pool.submit(work, job))
-        if len(running) > ahead:
+        running.append(submit(job))
+        if len(running) > room:
             yield running.popleft().result()
+            room = ahead()
     while running:
         yield running.popleft().result()

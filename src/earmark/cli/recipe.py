@@ -1,0 +1,70 @@
+"""`earmark recipe`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from earmark.cli import common
+from earmark.cli.train import Device, Scale, require_torch, stages
+from earmark.errors import EarmarkError
+
+
+def recipe(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="voices, sre19-cts, sre19-av or hwstcnn.")],
+    data: Annotated[
+        Path,
+        typer.Option(
+            "--data", metavar="DATA", help="A TOML file that names the corpora, or a folder with speech/train."
+        ),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Gets models, scores and report.html.")],
+    scale: Annotated[
+        Scale, typer.Option(help="smoke only shows that it runs, small suits two cores, and paper needs a GPU.")
+    ] = Scale.small,
+    settings: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Changes to the settings.")] = None,
+    work: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keeps the finished stages. Recipes may share one.  [default: DIR/work]"),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option("--model", "-m", metavar="MODEL", help="To compare with.  [default: EARMARK_MODEL, or campplus]"),
+    ] = None,
+    face_model: Annotated[str | None, typer.Option(metavar="MODEL", help="The face weights, for sre19-av.")] = None,
+    device: Annotated[Device, typer.Option(help="To train on. auto takes CUDA where there is any.")] = Device.auto,
+    workers: common.Workers = None,
+    cluster: common.Cluster = None,
+    allow_commands: common.AllowCommands = False,
+    json: common.Json = False,
+) -> None:
+    """Train, fuse and measure a paper's systems. Run it again to resume.
+
+    A bad file is named and left out, and the exit status is then 2.
+    """
+    require_torch()
+    from earmark.recipes import run_recipe
+
+    with stages() as progress:
+        report = run_recipe(
+            name,
+            data,
+            output,
+            scale=scale.value,
+            settings=settings,
+            work=work,
+            model=model,
+            face_model=face_model,
+            device=device.value,
+            workers=workers,
+            cluster=cluster,
+            allow_commands=allow_commands,
+            progress=progress,
+        )
+    if json:
+        common.print_json({"report": str(output / "report.html"), **report.as_json()})
+    else:
+        print(report.as_markdown())
+        print(f"Wrote {output / 'report.html'}.", file=sys.stderr)
+    common.report_failures([EarmarkError(message) for message in report.failures])

@@ -1,0 +1,92 @@
+"""Run work on a Dask scheduler's workers. They share a file system with this machine, and have this Earmark."""
+
+import hashlib
+import pickle
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from earmark.errors import EarmarkError, collecting_warnings, warn
+from earmark.tasks.workers import Job, Result, Spread, given_cores, in_order
+
+try:
+    import cloudpickle
+    import dask
+    import distributed
+except ImportError as error:
+    raise EarmarkError("A cluster needs Dask. Install it with: pip install '.[cluster]' in Earmark's folder") from error
+
+JOBS_AHEAD = 4  # For each worker thread, so that one slow job does not leave the others idle.
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Spread]:
+    try:
+        client = distributed.Client(address.strip() or "an empty address", set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise EarmarkError(
+            f"{address}: no Dask scheduler answers there ({str(error)[:200]}). "
+            "Give the address that `dask scheduler` printed, such as tcp://host:8786."
+        ) from error
+    # The work holds a model's weights, which Dask would otherwise warn of.
+    with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "100GB"}):
+        if not client.nthreads():
+            warn(f"{address}: has no workers yet. The job waits for `dask worker {address}`.")
+        yield partial(_spread, client, address)
+
+
+def _spread(
+    client: Any, address: str, work: Callable[[Job], Result], jobs: Iterable[Job], ahead: int
+) -> Iterator[Result]:
+    """The scheduler keeps the work and each job, so it can give them to another worker if one dies."""
+    packed = cloudpickle.dumps(work)
+    try:
+        parcel = client.submit(_Parcel, packed, key=f"earmark-work-{hashlib.sha256(packed).hexdigest()[:32]}")
+
+        def submit(job: Job) -> Any:
+            # Packed, since Dask would look through a list for tasks of its own.
+            return client.submit(_run, parcel, cloudpickle.dumps(job), pure=False)
+
+        for result, messages in in_order(
+            submit, jobs, lambda: max(ahead, JOBS_AHEAD * sum(client.nthreads().values()))
+        ):
+            for message in messages:
+                warn(message)
+            yield result
+    except distributed.KilledWorker as error:
+        raise EarmarkError(
+            f"{address}: several workers died on the same job. Read their logs, and give them more memory."
+        ) from error
+    except ImportError as error:
+        raise EarmarkError(f"{address}: a worker lacks {error.name}. Install the same Earmark everywhere.") from error
+    except (
+        distributed.CancelledError,
+        distributed.client.ClosedClientError,
+        distributed.comm.CommClosedError,
+    ) as error:
+        raise EarmarkError(f"{address}: the scheduler was lost. Start it, and run the command again.") from error
+
+
+class _Parcel:
+    """Work that travels packed and is unpacked once by each worker, so that a model is loaded only once there."""
+
+    def __init__(self, packed: bytes) -> None:
+        self._packed, self._opening = packed, threading.Lock()
+        self._work: Callable[[Any], Any] | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        return _Parcel, (self._packed,)
+
+    def open(self) -> Callable[[Any], Any]:
+        with self._opening:
+            if self._work is None:
+                self._work = pickle.loads(self._packed)
+            return self._work
+
+
+def _run(parcel: _Parcel, job: bytes) -> tuple[Any, list[str]]:
+    given_cores.set(distributed.get_worker().state.nthreads)
+    with collecting_warnings() as messages:
+        return parcel.open()(pickle.loads(job)), messages
