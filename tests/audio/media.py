@@ -31,7 +31,7 @@ def ffmpeg(container, codec, rate=RATE, samples=SPEECH, video_seconds=0, bit_rat
         picture = media.add_stream("mpeg4", rate=5, width=32, height=32) if video_seconds else None
         if codec:
             sound = media.add_stream(codec, rate=rate, layout=layout)
-            sound.bit_rate = bit_rate or 64000 * samples[0].size
+            sound.codec_context.bit_rate = bit_rate or 64000 * samples[0].size
             frame = av.AudioFrame.from_ndarray(at_rate(samples, rate).reshape(1, -1), "flt", layout)
             frame.sample_rate, frame.pts = rate, 0
             media.mux(sound.encode(frame) + sound.encode(None))

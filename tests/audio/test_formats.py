@@ -169,7 +169,7 @@ def test_tags_and_padding_change_nothing(kind, before, after, saved, capfd):
     [
         (lambda: sndfile("OGG"), lambda: sndfile("OGG", samples=OTHER)),
         (lambda: sndfile("OGG", "OPUS"), lambda: sndfile("OGG", "OPUS", samples=OTHER)),
-        (lambda: sndfile("MP3"), lambda: ffmpeg("mp3", "libmp3lame", 44100, np.stack([OTHER, OTHER], 1))),
+        (lambda: sndfile("MP3"), lambda: ffmpeg("mp3", "libmp3lame", 44100, np.stack([OTHER] * 2, 1), bit_rate=64000)),
     ],
     ids=["vorbis", "opus", "mp3 that changes rate and channels"],
 )

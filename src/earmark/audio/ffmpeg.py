@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import chain, groupby
 from typing import BinaryIO, Self
 
@@ -45,10 +45,12 @@ class Track:
         return track if track._rewind() else None
 
     def _rewind(self) -> bool:
+        self._file.seek(8)
+        endless = self._container.flaw is Flaw.NO_LENGTH and self._file.read(4) == b"WAVE"  # Only WAV has the option.
+        options = OPTIONS | {"ignore_length": "1"} if endless else OPTIONS
         self._file.seek(0)
-        options = OPTIONS | {"ignore_length": str(int(self._container.flaw is Flaw.NO_LENGTH))}
         try:
-            media = av.open(self._file, "r", container_options=options, metadata_errors="ignore")
+            media = av.open(self._file, "r", container_options=options)
         except (av.FFmpegError, OSError, OverflowError):  # A bad header may ask for a seek that cannot be made.
             return False
         self._media: InputContainer = self._stack.enter_context(media)
@@ -72,6 +74,23 @@ class Track:
             return False
         self._head, self.rate, self.channels = frame, frame.sample_rate, frame.layout.nb_channels
         return True
+
+    @property
+    def stated_seconds(self) -> float:
+        """The length by the header, where a seek can check it. Otherwise 0."""
+        return max(self._media.duration or 0, 0) / av.time_base if self._timed else 0
+
+    def count_seconds(self, most: float) -> float:
+        """Add up the packets, which is far quicker than decoding them. It stops once past `most`."""
+        if not self._unread:
+            self._rewind()
+        self._unread = False
+        tick, seconds = float(self._stream.time_base or 0), 0.0
+        with suppress(av.FFmpegError, OSError, OverflowError):  # Decoding meets the same damage, and reports it.
+            for packet in self._media.demux(self._stream):
+                if (seconds := seconds + max(packet.duration or 0, 0) * tick) > most:
+                    break
+        return seconds
 
     def _decode(self) -> Iterator[av.AudioFrame]:
         decode = self._stream.codec_context.decode

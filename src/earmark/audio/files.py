@@ -14,6 +14,7 @@ import soundfile
 
 from earmark.audio import containers
 from earmark.audio.sound import BLOCK, Flaw, Sound
+from earmark.audio.upload import Upload
 from earmark.errors import AudioError
 
 if TYPE_CHECKING:
@@ -24,10 +25,16 @@ _rewinding = threading.Lock()  # Two workers may be handed the same file object.
 
 @contextmanager
 def open_sound(source: str | os.PathLike[str] | BinaryIO, name: str) -> Iterator[Sound]:
+    with open_file(source, name) as file, ExitStack() as stack:
+        yield FileSound(file, name, stack)
+
+
+@contextmanager
+def open_file(source: str | os.PathLike[str] | BinaryIO, name: str) -> Iterator[BinaryIO]:
+    """Yield a file that can seek. A failure to open it, or to read it in the block, is an `AudioError`."""
     try:
-        with ExitStack() as stack:
-            file = stack.enter_context(_seekable(source, name))
-            yield FileSound(file, name, stack)
+        with _seekable(source, name) as file:
+            yield file
     except FileNotFoundError as error:
         raise AudioError(f"{name}: no such file. Check the path.") from error
     except OSError as error:
@@ -38,6 +45,8 @@ def open_sound(source: str | os.PathLike[str] | BinaryIO, name: str) -> Iterator
 
 def _seekable(source: str | os.PathLike[str] | BinaryIO, name: str) -> BinaryIO:
     """An unbuffered file of our own. It has no name, so that no library goes by the suffix or sees a URL."""
+    if isinstance(source, Upload):
+        return os.fdopen(os.dup(source.fileno()), "rb", buffering=0)
     if not isinstance(source, str | os.PathLike):
         return _copy(source, name)
     try:
@@ -114,6 +123,13 @@ class FileSound(Sound):
 
             self._track = Track.open(self._file, self._container, self._name, self._stack)
         return self._track
+
+    def length(self, most: int) -> int:
+        if self.frames or self._track is None:
+            return super().length(most)
+        if stated := self._track.stated_seconds:
+            return self._confirmed(round(stated * self.rate), most)
+        return round(self._track.count_seconds(most / self.rate) * self.rate)
 
     def blocks(self, first: int) -> Iterator[np.ndarray]:
         position, failed = first, self._sndfile is None or (first > 0 and self._container.mp3_start is not None)

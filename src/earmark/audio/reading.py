@@ -14,6 +14,7 @@ from earmark.audio.arrays import ArraySound
 from earmark.audio.downmix import Survey
 from earmark.audio.files import open_sound
 from earmark.audio.sound import BLOCK, MAX_CHANNELS, Sound
+from earmark.audio.upload import Upload
 from earmark.errors import AudioError, warn
 
 Audio = str | os.PathLike[str] | BinaryIO | tuple[np.ndarray, int]
@@ -31,6 +32,10 @@ TELEPHONE_RATE = 8000
 MAX_HOURS = 48
 MAX_SAMPLE = 2.0**32  # Floats on any integer scale pass, and their powers still fit in float32.
 KEPT_SAMPLES = 16 * BLOCK  # Channels longer than this in all are decoded twice, not kept while they are surveyed.
+
+
+class TooLongError(AudioError):
+    """A recording is longer than may be read."""
 
 
 def _is_time(seconds: object) -> bool:
@@ -71,15 +76,17 @@ def describe(audio: Audio) -> str:
 
 def read_blocks(audio: Audio, rate: int, part: Part = WHOLE) -> Iterator[np.ndarray]:
     """Yield one or more blocks of mono float32 samples at `rate`, with full scale 1. The caller may change them."""
-    name = describe(audio)
+    name, upload = describe(audio), audio if isinstance(audio, Upload) else None
     with nullcontext(ArraySound(audio, name)) if isinstance(audio, tuple) else open_sound(audio, name) as sound:
         _check(sound, part, name)
-        span = _Span(sound, part, name)
+        span = _Span(sound, part, name, upload)
         blocks = (block[:, 0] for block in span) if part.channel or sound.channels == 1 else _mix(span, name)
         count = 0
         for block in blocks if rate == sound.rate else _resample(blocks, sound.rate, rate):
             if len(block):
                 count += len(block)
+                if upload:
+                    upload.report(count / rate, max(count / rate, span.seconds))
                 yield block
     flaw = sound.flaw if span.reached_end else None
     if not count and part.start:
@@ -115,18 +122,28 @@ def _two_people(name: str) -> AudioError:
 class _Span:
     """The checked blocks (frames, channels) of a part of a sound. It can be read more than once."""
 
-    def __init__(self, sound: Sound, part: Part, name: str) -> None:
-        self.sound, self._channel, self._name = sound, part.channel, name
+    def __init__(self, sound: Sound, part: Part, name: str, upload: Upload | None) -> None:
+        self.sound, self._channel, self._name, self._upload = sound, part.channel, name, upload
         self.reached_end = False
         self._first = round(part.start * sound.rate)
-        self._limit = self._first + MAX_HOURS * 3600 * sound.rate
+        # What lies before the start may have to be decoded too, so in an upload it counts.
+        seconds = upload.most_hours * 3600 if upload else part.start + MAX_HOURS * 3600
+        self._limit = round(seconds * sound.rate)
         self._stop = self._limit + 1 if part.end is None else round(part.end * sound.rate)
-        # A header may state any length, so look whether there is really sound out there.
-        if min(self._stop, sound.frames or 0) > self._limit and any(map(len, sound.blocks(self._limit))):
+        end = min(self._stop, sound.length(self._limit)) if upload or (sound.frames and self._stop > self._limit) else 0
+        if end > self._limit:
             raise self._too_long()
+        self.seconds = max(end - self._first, 0) / sound.rate  # An estimate, for an upload.
+        if upload:
+            upload.report(0, self.seconds)
 
-    def _too_long(self) -> AudioError:
-        return AudioError(f"{self._name}: lasts over {MAX_HOURS} hours. Choose a part with --start and --end.")
+    def _too_long(self) -> TooLongError:
+        if self._upload:
+            return TooLongError(
+                f"{self._name}: lasts over {self._upload.most_hours:g} hours. "
+                "Cut it into parts, or start the service with a higher --max-hours."
+            )
+        return TooLongError(f"{self._name}: lasts over {MAX_HOURS} hours. Choose a part with --start and --end.")
 
     def __iter__(self) -> Iterator[np.ndarray]:
         position = self._first

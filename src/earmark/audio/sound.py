@@ -26,3 +26,11 @@ class Sound(ABC):
     @abstractmethod
     def blocks(self, first: int) -> Iterator[np.ndarray]:
         """Yield float32 (frames, channels) from frame `first` on. A new call ends the use of the one before."""
+
+    def length(self, most: int) -> int:
+        """About how many frames there are, without decoding them. Over `most` only if there really are."""
+        return self._confirmed(self.frames or 0, most)
+
+    def _confirmed(self, stated: int, most: int) -> int:
+        """A header may state any length, so look whether there is really sound out there."""
+        return stated if stated <= most or any(map(len, self.blocks(most))) else most
