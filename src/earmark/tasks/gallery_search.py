@@ -1,11 +1,14 @@
 """Score a voice against enrolled people, just as `earmark score` scores it against models of several clips."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from earmark.backend.arrays import as_rows, spans
+from earmark.backend.side import Side
 from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.model.folder import ModelData
 from earmark.tasks.score import clip_measures, pool_measures
@@ -51,26 +54,42 @@ class Search:
     ) -> None:
         """`stored` has, for each system, the number of each clip's person and the clips' voiceprints."""
         self.model = model
-        numbers = np.unique(np.concatenate([people for people, _ in stored]))
+        self._numbers = numbers = np.unique(np.concatenate([people for people, _ in stored]))
         self.names = [names[number] for number in numbers.tolist()]
-        self._sides = []
+        self._sides: list[tuple[np.ndarray, Side | None]] = []  # Each with the numbers of the people in it.
         self._sizes = [voiceprints.vectors.shape[1] for _, voiceprints in stored]
         self._measures: dict[str, np.ndarray] = {}
         for system, (people, voiceprints) in zip(model.systems, stored, strict=True):
             present, owners = np.unique(people, return_inverse=True)
-            places = slice(None) if len(present) == len(numbers) else np.searchsorted(numbers, present)
-            self._sides.append((places, system.backend.enrol(voiceprints.vectors, owners) if len(people) else None))
+            places = self._places(present)
+            self._sides.append((present, system.backend.enrol(voiceprints.vectors, owners) if len(people) else None))
             for name, values in pool_measures(voiceprints, owners).items():
                 known = self._measures.setdefault(name, np.full(len(numbers), np.nan))
                 known[places] = np.where(np.isnan(known[places]), values, known[places])
 
+    def updated(self, changed: Collection[int], fresh: "Search") -> Self:
+        """A search in which the people numbered `changed` are as they are in `fresh`, or gone if it lacks them."""
+        result, splice = copy(self), _Splice(self._numbers, fresh._numbers, changed)
+        result._numbers, result._sizes, result._sides, result.names = splice.numbers, fresh._sizes, [], []
+        for names in splice.pieces(self.names, fresh.names):
+            result.names += names
+        result._measures = {
+            name: np.concatenate(splice.pieces(self._measure(name), fresh._measure(name)))
+            for name in self._measures | fresh._measures
+        }
+        for (old_people, old), (new_people, new) in zip(self._sides, fresh._sides, strict=True):
+            splice = _Splice(old_people, new_people, changed)
+            side = Side.join(splice.pieces(old, new)) if len(splice.numbers) else None
+            result._sides.append((splice.numbers, side))
+        return result
+
     def scores(self, voice: Voice) -> tuple[np.ndarray, np.ndarray | None]:
         """The (N, S) raw scores of the N people in `names`, and their (N,) LLRs if the model is calibrated."""
         raw = np.full((len(self.names), len(voice)), np.nan)
-        for column, (system, (places, side)) in enumerate(zip(self.model.systems, self._sides, strict=True)):
+        for column, (system, (present, side)) in enumerate(zip(self.model.systems, self._sides, strict=True)):
             if side is not None:
                 query = system.backend.test(as_rows(voice[column].vector[None], self._sizes[column]))
-                raw[places, column] = system.backend.matrix(side, query)[:, 0]
+                raw[self._places(present), column] = system.backend.matrix(side, query)[:, 0]
         if self.model.calibration is None:
             return raw, None
         llrs, test = np.empty(len(raw)), clip_measures(voice[0])
@@ -106,8 +125,32 @@ class Search:
         assert self.model.calibration is not None
         return self.model.calibration.trial_thresholds(share, self._measures_of(person), clip_measures(voice[0])).item()
 
+    def _places(self, people: np.ndarray) -> slice | np.ndarray:
+        return slice(None) if len(people) == len(self._numbers) else np.searchsorted(self._numbers, people)
+
+    def _measure(self, name: str) -> np.ndarray:
+        return self._measures.get(name, np.full(len(self.names), np.nan))
+
     def _measures_of(self, people: slice | int) -> dict[str, np.ndarray]:
         return {name: values[people] for name, values in self._measures.items()}
+
+
+class _Splice:
+    """Swaps the rows of `changed` people for new ones, in one copy. `old` and `new` are the rows' rising numbers."""
+
+    def __init__(self, old: np.ndarray, new: np.ndarray, changed: Collection[int]) -> None:
+        self._cuts: list[tuple[int, slice]] = []
+        first = 0
+        for person in sorted(changed):
+            self._cuts.append((0, slice(first, np.searchsorted(old, person))))
+            self._cuts.append((1, slice(*np.searchsorted(new, [person, person + 1]))))
+            first = int(np.searchsorted(old, person + 1))
+        self._cuts.append((0, slice(first, len(old))))
+        self.numbers = np.concatenate(self.pieces(old, new))
+
+    def pieces(self, *old_and_new: Any) -> list[Any]:
+        """What to join, in order. A column that is None has no rows."""
+        return [old_and_new[which][rows] for which, rows in self._cuts if old_and_new[which] is not None]
 
 
 def likeness_to_others(model: ModelData, people: np.ndarray, voiceprints: Voiceprints) -> np.ndarray:
