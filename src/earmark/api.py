@@ -42,12 +42,15 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 
-def load(model: PathLike | None = None, *, workers: int | None = None, float32: bool = False) -> "Model":
+def load(
+    model: PathLike | None = None, *, workers: int | None = None, float32: bool = False, cluster: str | None = None
+) -> "Model":
     """Open a model by name, or from a folder or a file. The default is `EARMARK_MODEL`, or else `campplus`.
 
     It uses `workers` cores, by default all. `float32` turns off the 8-bit arithmetic.
+    With `cluster`, the address of a Dask scheduler, batches of files go to its workers.
     """
-    return Model(open_model(model), workers=workers, float32=float32, source=model_source(model))
+    return Model(open_model(model), workers=workers, float32=float32, source=model_source(model), cluster=cluster)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +70,17 @@ class Model:
     With `vad=False`, whole recordings are embedded instead of only their speech.
     """
 
-    def __init__(self, data: ModelData, *, workers: int | None = None, float32: bool = False, source: str = "") -> None:
+    def __init__(
+        self,
+        data: ModelData,
+        *,
+        workers: int | None = None,
+        float32: bool = False,
+        source: str = "",
+        cluster: str | None = None,
+    ) -> None:
         self.data, self.source = data, source  # A gallery remembers `source`, the name or path that it was loaded from.
-        self._workers, self._float32 = workers, float32
+        self._workers, self._float32, self._cluster = workers, float32, cluster
 
     def __repr__(self) -> str:
         return f"<earmark.Model {self.data.name}>"
@@ -80,7 +91,7 @@ class Model:
         specs = [system.extractor for system in self.data.systems if system.extractor]
         if len(specs) < len(self.data.systems):
             raise ModelError(f"{self.data.name}: has no extractor, so it scores only stored --embeddings, not audio.")
-        return [Embedder(spec, workers=self._workers, float32=self._float32) for spec in specs]
+        return [Embedder(spec, workers=self._workers, float32=self._float32, cluster=self._cluster) for spec in specs]
 
     def verify(
         self,
@@ -138,11 +149,16 @@ class Model:
         vad: bool = True,
         allow_commands: bool = False,
         progress: Progress | None = None,
+        shards: PathLike | None = None,
     ) -> Embedded:
-        """Embed files, folders, lists and Kaldi data directories. The result has `voiceprints` and `failures`."""
+        """Embed files, folders, lists and Kaldi data directories. The result has `voiceprints` and `failures`.
+
+        A large job keeps what it has done in the folder `shards`, and resumes from there.
+        """
         part = Part(channel, start, end)
         clips = [within(clip, part) for clip in find_clips(inputs, root=root, allow_commands=allow_commands)]
-        return self._only_embedder().embed_clips(clips, vad=vad, progress=progress)
+        folder = None if shards is None else Path(shards)
+        return self._only_embedder().embed_clips(clips, vad=vad, progress=progress, shards=folder)
 
     def score(
         self,
@@ -293,8 +309,9 @@ class Gallery(gallery.Gallery):
         *,
         workers: int | None = None,
         float32: bool = False,
+        cluster: str | None = None,
     ) -> None:
-        super().__init__(path, model, partial(load, workers=workers, float32=float32))
+        super().__init__(path, model, partial(load, workers=workers, float32=float32, cluster=cluster))
 
     def verify_among(
         self,

@@ -1,6 +1,9 @@
 """Errors that a user can mend. Each message is one line that names the file, the cause and the fix."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class EarmarkError(Exception):
@@ -31,5 +34,21 @@ class EarmarkWarning(UserWarning):
     """The job went on, but the input was not as it should be."""
 
 
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, EarmarkWarning, stacklevel=3)
+    if (messages := _collected.get()) is None:
+        warnings.warn(message, EarmarkWarning, stacklevel=3)
+    else:
+        messages.append(message)
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Gather this job's warnings in place of showing them. Unlike `catch_warnings`, it leaves other threads alone."""
+    token = _collected.set(messages := list[str]())
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)

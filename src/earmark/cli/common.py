@@ -23,6 +23,10 @@ End = Annotated[float | None, typer.Option(metavar="SECONDS", help="Skip what co
 Vad = Annotated[bool, typer.Option(help="Embed only the speech, or else whole recordings.")]
 Float32 = Annotated[bool, typer.Option("--float32", help="Run the network in 32 bits instead of 8. Slower.")]
 Workers = Annotated[int | None, typer.Option(metavar="N", min=1, max=256, help="Cores to use.  [default: all]")]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Use a Dask scheduler's workers, which must see the same files."),
+]
 Root = Annotated[Path | None, typer.Option(metavar="FOLDER", help="The folder that ids and listed paths start from.")]
 AllowCommands = Annotated[bool, typer.Option("--allow-commands", help="Run the shell commands in a wav.scp.")]
 FALSE_ACCEPTS_HELP = "The share of impostors to accept, such as 0.01."

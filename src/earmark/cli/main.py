@@ -25,6 +25,7 @@ COMMANDS: list[str] = [
     "calibrate",
     "fuse",
     "train",
+    "recipe",
 ]
 
 app = typer.Typer(

@@ -10,7 +10,8 @@ from typing import Annotated
 
 import typer
 
-from earmark.cli.common import AllowCommands, Json, print_json, progress_bar, report_failures
+from earmark.cli.common import AllowCommands, Cluster, Json, print_json, progress_bar, report_failures
+from earmark.errors import EarmarkError
 
 Scale = StrEnum("Scale", ["smoke", "small", "paper"])
 Device = StrEnum("Device", ["auto", "cpu", "cuda"])
@@ -45,20 +46,17 @@ def train(
     ] = None,
     device: Annotated[Device, typer.Option(help="auto takes CUDA where there is any.")] = Device.auto,
     workers: Annotated[int | None, typer.Option(min=0, metavar="N", help="Processes that prepare audio.")] = None,
+    cluster: Cluster = None,
     allow_commands: AllowCommands = False,
     json: Json = False,
 ) -> None:
     """Train a model on labelled recordings. Run it again to resume after a stop."""
     import shutil
 
-    from earmark.errors import EarmarkError
     from earmark.formats.inputs import find_clips
     from earmark.model.folder import check_model_path
 
-    if not (find_spec("torch") and find_spec("onnx")):
-        raise EarmarkError(
-            "Training needs PyTorch and ONNX. Install them with: pip install '.[train]' in Earmark's folder"
-        )
+    require_torch()
     check_model_path(output)
     output = output.resolve()
     if work and work.resolve().is_relative_to(output):
@@ -76,7 +74,7 @@ def train(
     chosen = read_settings(settings, trainable.settings(scale)) if settings else trainable.settings(scale)
     scratch = output.with_name(f"{output.name}.earmark-work")
     with stages() as progress:
-        job = Job(clips, output, work or scratch, held, unlabelled, start, device, workers, progress)
+        job = Job(clips, output, work or scratch, held, unlabelled, start, device, workers, progress, cluster)
         outcome = trainable.train(job, chosen)
     if outcome is None:
         return
@@ -90,6 +88,13 @@ def train(
         print(*(f"EER, {name}: {value:.2f}%" for name, value in outcome.eers.items()), sep="\n")
         print(f"Wrote {output}. Its report.html has the curves.")
     report_failures([EarmarkError(message) for message in outcome.failures])
+
+
+def require_torch() -> None:
+    if not (find_spec("torch") and find_spec("onnx")):
+        raise EarmarkError(
+            "Training needs PyTorch and ONNX. Install them with: pip install '.[train]' in Earmark's folder"
+        )
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
 from typing import get_args
 
@@ -19,6 +20,7 @@ from earmark.tasks.embed import Embedder, Progress
 from earmark.tasks.gallery_model import Loaded
 from earmark.tasks.gallery_search import Search, Voice
 from earmark.tasks.score import require_calibration
+from earmark.tasks.shards import over_clips
 from earmark.tasks.speech import FRAME_RATE, MARGIN_FRAMES, WHOLE_FRAMES
 from earmark.tasks.verify import FALSE_ACCEPTS, compare
 
@@ -100,13 +102,20 @@ def diarize_clips(
     if search:
         require_calibration(search.model).threshold(false_accepts)  # Refuses a bad share before the work.
         voices = True
+    work = partial(_diarized, model, settings, voices, samples)
+    for found in over_clips(work, clips, model.embedders[0].cluster, progress):
+        yield _with_names(found, search, false_accepts) if search and isinstance(found, Diarization) else found
+
+
+def _diarized(
+    model: Loaded, settings: Settings, voices: bool, samples: bool, clips: Sequence[Clip], progress: Progress | None
+) -> Iterator[Diarization | AudioError]:
     heard = listen(model.embedders[0], clips, progress=progress)
     for clip, steps in zip(clips, heard, strict=True):
         if isinstance(steps, AudioError):
             yield steps
         else:
             found = diarize_heard(model, clip, steps, settings, voices=voices)
-            found = _with_names(found, search, false_accepts) if search else found
             yield replace(found, samples=steps.samples) if samples else found
 
 

@@ -37,6 +37,15 @@ class Samples:
     def __del__(self) -> None:
         self._file.close()
 
+    def __getstate__(self) -> tuple[int, bytes]:
+        """For the way back from a cluster's worker."""
+        self._file.seek(0)
+        return self.rate, self._file.read()
+
+    def __setstate__(self, state: tuple[int, bytes]) -> None:
+        Samples.__init__(self, state[0])
+        self.add(np.frombuffer(state[1], np.float32))
+
     def add(self, samples: np.ndarray) -> None:
         try:
             self._file.write(samples.tobytes())

@@ -1,10 +1,11 @@
 """Make voiceprints of many recordings, with every core busy."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,13 +14,12 @@ from earmark.errors import AudioError, EarmarkError
 from earmark.extractors.spec import ExtractorSpec
 from earmark.formats.clip import Clip
 from earmark.formats.voiceprint import Voiceprint, Voiceprints
+from earmark.tasks.shards import Progress, in_shards
 from earmark.tasks.speech import Speech
 from earmark.tasks.workers import threads, usual_workers
 
 if TYPE_CHECKING:
     from earmark.extractors.windows import WindowExtractor
-
-Progress = Callable[[int, int], None]  # Takes how many are done, and of how many.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +41,27 @@ class _Job:
 
 
 class Embedder:
-    """One extractor, loaded when it is first needed. Any number of threads may use it."""
+    """One extractor, loaded when it is first needed. Any number of threads may use it.
 
-    def __init__(self, spec: ExtractorSpec, *, workers: int | None = None, float32: bool = False) -> None:
+    Batches of files go to `cluster`, the address of a Dask scheduler, if there is one.
+    """
+
+    def __init__(
+        self, spec: ExtractorSpec, *, workers: int | None = None, float32: bool = False, cluster: str | None = None
+    ) -> None:
         if workers is not None and workers < 1:
             raise EarmarkError(f"There cannot be {workers} workers. Give 1 or more.")
         self.spec, self.workers, self._float32 = spec, workers or usual_workers(), float32
         self._extractor: WindowExtractor | None = None
         self._loading = threading.Lock()
+        self.cluster = cluster
+
+    def __getstate__(self) -> dict[str, object]:
+        """A cluster's worker gets one that loads the extractor anew, and runs on that worker's own cores."""
+        return vars(self) | {"_extractor": None, "_loading": None, "cluster": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, workers=usual_workers(), _loading=threading.Lock())
 
     @property
     def extractor(self) -> "WindowExtractor":
@@ -59,8 +72,13 @@ class Embedder:
                 self._extractor = WindowExtractor(self.spec, streams=self.workers, float32=self._float32)
         return self._extractor
 
-    def embed_clips(self, clips: Sequence[Clip], *, vad: bool = True, progress: Progress | None = None) -> Embedded:
-        results = dict(zip((c.id for c in clips), self.embed(clips, vad=vad, progress=progress), strict=True))
+    def embed_clips(
+        self, clips: Sequence[Clip], *, vad: bool = True, progress: Progress | None = None, shards: Path | None = None
+    ) -> Embedded:
+        """A large job keeps what it has done in the folder `shards`, and resumes from there."""
+        how = self.spec.id, self._float32, vad
+        made = in_shards(partial(self.embed, vad=vad), clips, self.cluster, progress, shards, how)
+        results = dict(zip((clip.id for clip in clips), made, strict=True))
         good = {name: result for name, result in results.items() if isinstance(result, Voiceprint)}
         bad = {name: result for name, result in results.items() if isinstance(result, AudioError)}
         return Embedded(Voiceprints.stack(good, good.values()), bad)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from earmark.formats.scores import Scores, join_scores, read_scores, sort_codes,
 from earmark.formats.text import PathLike
 from earmark.formats.trial_speakers import Speakers, find_speakers
 from earmark.formats.trials import Trials, read_trials
-from earmark.metrics.bootstrap import Estimate, resample
+from earmark.metrics.bootstrap import DRAWS, Estimate, resample
 from earmark.metrics.costs import DEFAULT_PRIOR, PRESETS, Cost, partition_weights
 from earmark.metrics.detection import Curve, class_means, measure
 
@@ -32,6 +32,7 @@ class System:
     differences: dict[str, Estimate]  # This system minus the first.
     scores: np.ndarray  # In the order of the trials, 0 where missing.
     curve: Curve
+    draws: Mapping[str, np.ndarray] = field(default_factory=dict)  # By measure, and paired with other systems'.
 
     @property
     def looks_like_cosine(self) -> bool:
@@ -81,6 +82,7 @@ def evaluate(
     partitions: Sequence[str] = (),
     speakers: PathLike | Mapping[str, str] | None = None,
     intervals: bool = True,
+    draws: int = DRAWS,
 ) -> Evaluation:
     """Measure each system, and compare it with the first. A trial without a finite score gets the LLR 0.
 
@@ -99,7 +101,7 @@ def evaluate(
         return evaluation
     known = speakers if speakers is None or isinstance(speakers, Mapping) else read_speakers(speakers)
     try:
-        return _with_intervals(evaluation, key, find_speakers(key, known))
+        return _with_intervals(evaluation, key, find_speakers(key, known), draws)
     except FitError as error:
         warn(f"{name}: has no confidence intervals. {error}")
         return evaluation
@@ -192,10 +194,10 @@ def _system(
     return System(name, measures, decisions, counts, {}, {}, values, curve)
 
 
-def _with_intervals(evaluation: Evaluation, key: Trials, speakers: Speakers) -> Evaluation:
+def _with_intervals(evaluation: Evaluation, key: Trials, speakers: Speakers, count: int) -> Evaluation:
     trials = evaluation.labels, speakers.enrol[key.enrol], speakers.test[key.test]
     draws = [
-        resample(system.scores, *trials, evaluation.cost.priors, evaluation.weights, curve=system.curve)
+        resample(system.scores, *trials, evaluation.cost.priors, evaluation.weights, draws=count, curve=system.curve)
         for system in evaluation.systems
     ]
     first, systems = evaluation.systems[0], []
@@ -206,5 +208,5 @@ def _with_intervals(evaluation: Evaluation, key: Trials, speakers: Speakers) -> 
             for name, value in system.measures.items()
             if system is not first
         }
-        systems.append(replace(system, intervals=intervals, differences=differences))
+        systems.append(replace(system, intervals=intervals, differences=differences, draws=own))
     return replace(evaluation, resampled=f"{speakers.count:,} {speakers.source}", systems=systems)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +19,7 @@ from earmark.tasks.diarize_steps import listen
 from earmark.tasks.embed import Embedder, Progress
 from earmark.tasks.gallery_search import Candidate, Identity, Search, Voice
 from earmark.tasks.score import Enrolments, score_trials, trial_thresholds
+from earmark.tasks.shards import over_clips
 from earmark.tasks.verify import Verdict
 
 if TYPE_CHECKING:
@@ -27,10 +29,22 @@ PEOPLE = 4  # The most groups in one cut, and so an impostor's number of chances
 
 
 def voices_in(
-    embedders: Sequence[Embedder], clips: Sequence[Clip], progress: Progress | None = None
+    embedders: Sequence[Embedder],
+    clips: Sequence[Clip],
+    progress: Progress | None = None,
+    listener: Embedder | None = None,
 ) -> Iterator[list[Voice] | AudioError]:
-    """For each clip, the voices of the whole and of its groups, or why there are none."""
-    heard = listen(embedders[0], clips, progress=progress if clips[1:] else None)
+    """For each clip, the voices of the whole and of its groups, or why there are none.
+
+    The groups are found by `listener`, or else by the first embedder.
+    """
+    return over_clips(partial(_voices_in, embedders, listener or embedders[0]), clips, embedders[0].cluster, progress)
+
+
+def _voices_in(
+    embedders: Sequence[Embedder], listener: Embedder, clips: Sequence[Clip], progress: Progress | None
+) -> Iterator[list[Voice] | AudioError]:
+    heard = listen(listener, clips, progress=progress if clips[1:] else None)
     for clip, steps in zip(clips, heard, strict=True):
         if isinstance(steps, AudioError):
             yield steps
@@ -43,7 +57,7 @@ def voices_in(
 
 
 def voices_of(embedders: Sequence[Embedder], clip: Clip) -> list[Voice]:
-    (voices,) = voices_in(embedders, [clip])
+    (voices,) = _voices_in(embedders, embedders[0], [clip], None)
     if isinstance(voices, AudioError):
         raise voices
     return voices

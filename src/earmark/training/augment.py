@@ -172,6 +172,7 @@ class AugmentSettings:
     room_folder: str | None = None
     noise_folder: str | None = None
     music_folder: str | None = None
+    babble_folder: str | None = None  # Without one, babble is made of the training speech.
 
     def __post_init__(self) -> None:
         chances = {name: getattr(self, name) for name in STEPS}
@@ -203,6 +204,7 @@ class Augmenter:
         self.rooms = self._source("rooms", settings.room_folder)
         self.noises = self._source("noises", settings.noise_folder)
         self.music = self._source("music", settings.music_folder)
+        voices = find_recordings(settings.babble_folder) if settings.babble_folder else voices
         self.voices: Source | None = voices if callable(voices) else None
         if not callable(voices) and len(voices):
             # Few enough to stay in memory, since babble draws up to seven at a time.

@@ -1,8 +1,6 @@
 """The speech of a corpus, decoded once into a file from which crops are read at random."""
 
-import hashlib
 import json
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -18,6 +16,7 @@ from earmark.frontend.energy_vad import energy_vad
 from earmark.frontend.features import FeatureSettings, analyse
 from earmark.frontend.level import USUAL_LEVEL, level
 from earmark.output import whole
+from earmark.tasks.fingerprints import fingerprint, stamp
 from earmark.tasks.speech import FRAME_RATE
 from earmark.training.augment import BABBLERS, PIECE_SECONDS, Augmenter, AugmentSettings, change_speed
 from earmark.training.job import Job, Progress
@@ -88,11 +87,6 @@ def augmenter_for(settings: AugmentSettings, rate: int, voices: Sequence[Clip]) 
     return Augmenter(settings, rate, Babblers(voices[:: -(-len(voices) // BABBLERS)], rate))
 
 
-def fingerprint(*things: object) -> str:
-    """Name a piece of work by what it depends on, so that only the same work is ever resumed."""
-    return hashlib.sha256(repr(things).encode()).hexdigest()[:16]
-
-
 @dataclass(frozen=True, eq=False)
 class Versions(Dataset):
     """For each clip: its stretches to store, as (rows, speed, seconds), or the reason why it cannot be read."""
@@ -144,14 +138,6 @@ def prepare(versions: Versions, job: Job, workers: int) -> Corpus:
             store(versions, draft, workers, job.progress)
     failures = json.loads((folder / "failures.json").read_text())
     return Corpus(folder / "rows.f16", np.load(folder / "entries.npy"), failures, versions.features, versions.data)
-
-
-def stamp(audio: object) -> object:
-    if isinstance(audio, tuple):
-        return hashlib.sha256(audio[0].tobytes()).hexdigest(), audio[1]
-    if isinstance(audio, Path) and os.access(audio, os.R_OK):
-        return audio.resolve(), audio.stat().st_size, audio.stat().st_mtime_ns
-    return audio
 
 
 def store(versions: Versions, folder: Path, workers: int, progress: Progress) -> None:

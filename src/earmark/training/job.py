@@ -26,6 +26,8 @@ class Job:
     device: str = "auto"
     workers: int | None = None
     progress: Progress = silently
+    cluster: str | None = None  # A Dask scheduler, for the trainers whose work can be spread.
+    scored: bool = True  # If not, the caller fits a back end and a calibration, and the model needs neither.
 
 
 @dataclass(frozen=True, eq=False)

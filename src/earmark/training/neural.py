@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 
+from earmark.backend.chain import Backend
 from earmark.errors import FitError, ModelError, warn
 from earmark.extractors.spec import ExtractorSpec
 from earmark.formats.inputs import Clip
@@ -18,9 +19,10 @@ from earmark.model.names import open_model
 from earmark.networks.base import Network
 from earmark.networks.catalogue import NETWORKS
 from earmark.tasks.embed import Embedder
+from earmark.tasks.fingerprints import fingerprint
 from earmark.tasks.pairs import trials
 from earmark.training.batches import Batches, Crops
-from earmark.training.corpus import Corpus, Versions, augmenter_for, fingerprint, prepare
+from earmark.training.corpus import Corpus, Versions, augmenter_for, prepare
 from earmark.training.export import export
 from earmark.training.held_out import split
 from earmark.training.job import Job, Outcome
@@ -150,6 +152,9 @@ def write_system(
     job: Job, settings: NeuralSettings, spec: ExtractorSpec, clips: Sequence[Clip], held: Sequence[Clip]
 ) -> dict[str, float]:
     """Fit the back end on the training clips and the calibration on the others. Returns the held-out EERs."""
+    if not job.scored:
+        write_model(job.output, ModelData(job.output.name, [System(spec, spec.id, Backend())]))
+        return {}
     copies = partial(embed_copies, embed=Embedder(spec).embed, augment=settings.augment, progress=job.progress)
     backend = fit_backend(copies(evenly(clips, settings.scoring.clips), voices=clips), settings.scoring)
     calibration, eers = calibrate(backend, copies(held, voices=clips))

@@ -85,16 +85,20 @@ def evenly(clips: Sequence[Clip], most: int) -> list[Clip]:
     return [clip for turn in zip_longest(*by_speaker(clips).values()) for clip in turn if clip][:most]
 
 
+def fit_denoising(vectors: np.ndarray, speakers: np.ndarray, clean: np.ndarray) -> Backend:
+    """The first steps of a back end that denoises. `speakers` are numbers from 0, and `clean` marks clean rows."""
+    front = Backend((Centre(vectors.mean(axis=0, dtype=np.float64)), LengthNorm()))
+    inputs = front.transform(vectors)
+    # The faint weight on the other copies gives a target to a speaker who has no clean one.
+    targets = group_means(inputs * np.where(clean, 1, 1e-6)[:, None], speakers)[speakers]
+    return replace(front, transforms=(*front.transforms, train_denoiser(inputs, targets)))
+
+
 def fit_backend(copies: Copies, settings: ScoringSettings) -> Backend:
     vectors, speakers = copies.voiceprints.vectors, copies.speakers
     front = Backend()
     if settings.denoiser:
-        front = Backend((Centre(vectors.mean(axis=0, dtype=np.float64)), LengthNorm()))
-        inputs, clean = front.transform(vectors), copies.rows[0][copies.rows[0] >= 0]
-        # The faint weight on the other copies gives a target to a speaker who has no clean one.
-        weights = np.where(np.isin(np.arange(len(inputs)), clean), 1, 1e-6)
-        targets = group_means(inputs * weights[:, None], speakers)[speakers]
-        front = replace(front, transforms=(*front.transforms, train_denoiser(inputs, targets)))
+        front = fit_denoising(vectors, speakers, np.isin(np.arange(len(vectors)), copies.rows[0]))
     if speakers.max() + 1 < SPEAKERS_FOR_A_MEAN and not settings.backend.needs_speakers:
         backend = front
     else:

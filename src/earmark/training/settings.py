@@ -115,16 +115,22 @@ class NeuralSettings:
 
 def read_settings(path: Path, defaults: S) -> S:
     """Return the dataclass `defaults` with the changes in a TOML file. Folders are relative to that file."""
+    table = read_toml(path)
     try:
-        return changed(defaults, tomllib.loads(path.read_text("utf-8-sig")), path.parent)
+        return changed(defaults, table, path.parent)
+    except EarmarkError as error:
+        raise EarmarkError(f"{path}: {error}") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
         raise EarmarkError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
     except UnicodeDecodeError as error:
         raise EarmarkError(f"{path}: is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise EarmarkError(f'{path}: is not TOML: {error}. Write lines such as rate = 0.002 or name = "a".') from error
-    except EarmarkError as error:
-        raise EarmarkError(f"{path}: {error}") from error
 
 
 def changed(settings: Any, table: Mapping[str, Any], folder: Path = Path()) -> Any:
