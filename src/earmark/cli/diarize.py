@@ -42,6 +42,7 @@ def diarize(
     allow_commands: common.AllowCommands = False,
     float32: common.Float32 = False,
     workers: common.Workers = None,
+    cluster: common.Cluster = None,
     json: common.Json = False,
 ) -> None:
     """Find who spoke when.
@@ -67,9 +68,9 @@ def diarize(
             raise EarmarkError(f"{report}: is not the name of a page. Give --report a name that ends in .html.")
         check_writable(report)
         page = TurnsPage()
-    known = None if gallery is None else Gallery(gallery, model, workers=workers, float32=float32)
+    known = None if gallery is None else Gallery(gallery, model, workers=workers, float32=float32, cluster=cluster)
     search = None if known is None else known.search()
-    loaded = load(model, workers=workers, float32=float32) if known is None else known.model
+    loaded = load(model, workers=workers, float32=float32, cluster=cluster) if known is None else known.model
     clips, failures = [], []
     for given in inputs:
         try:

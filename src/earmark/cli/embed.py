@@ -1,5 +1,6 @@
 """`earmark embed`"""
 
+import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -23,10 +24,12 @@ def embed(
     allow_commands: common.AllowCommands = False,
     float32: common.Float32 = False,
     workers: common.Workers = None,
+    cluster: common.Cluster = None,
     json: common.Json = False,
 ) -> None:
     """Make a voiceprint of each recording.
 
+    A large job that is stopped resumes when it is run again.
     A bad file is named and left out, and the exit status is then 2.
     """
     from earmark.api import load
@@ -36,8 +39,9 @@ def embed(
     check_embeddings_name(output)
     check_writable(output, *inputs)
     check_writable(output.with_suffix(".scp") if output.suffix == ".ark" else output, *inputs)
+    shards = output.with_name(f"{output.name}.earmark-shards")
     with common.progress_bar("Embedding") as progress:
-        embedded = load(model, workers=workers, float32=float32).embed_files(
+        embedded = load(model, workers=workers, float32=float32, cluster=cluster).embed_files(
             inputs,
             root=root,
             channel=channel,
@@ -46,10 +50,12 @@ def embed(
             vad=vad,
             allow_commands=allow_commands,
             progress=progress,
+            shards=shards,
         )
     voiceprints = embedded.voiceprints
     if len(voiceprints):
         write_embeddings(output, voiceprints)
+        shutil.rmtree(shards, ignore_errors=True)
         if json:
             for name, voiceprint in zip(voiceprints.ids, voiceprints, strict=True):
                 common.print_json({"id": name, "speech_seconds": voiceprint.speech_seconds, **voiceprint.quality})

@@ -31,7 +31,7 @@ Made = Voiceprint | AudioError
 def over_clips(
     work: Callable[..., Iterable[Result]], clips: Sequence[Clip], cluster: str | None, progress: Progress | None
 ) -> Iterator[Result]:
-    """Yield what `work(clips, progress=...)` gives, a result for each clip. A cluster's workers each call it on parts."""
+    """Yield what `work(clips, progress=...)` gives, a result for each clip. On a cluster it is called on parts."""
     if cluster is None or not clips:
         yield from work(clips, progress=progress)
         return
