@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from numbers import Integral, Real
 from typing import BinaryIO
 
@@ -74,13 +75,16 @@ def describe(audio: Audio) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
 
 
-def read_blocks(audio: Audio, rate: int, part: Part = WHOLE) -> Iterator[np.ndarray]:
-    """Yield one or more blocks of mono float32 samples at `rate`, with full scale 1. The caller may change them."""
+def read_blocks(audio: Audio, rate: int, part: Part = WHOLE, *, apart: bool = False) -> Iterator[np.ndarray]:
+    """Yield one or more blocks of mono float32 samples at `rate`, with full scale 1. The caller may change them.
+
+    With `apart`, channels that would be mixed come as (frames, channels), weighted so that their sum is the mix.
+    """
     name, upload = describe(audio), audio if isinstance(audio, Upload) else None
     with nullcontext(ArraySound(audio, name)) if isinstance(audio, tuple) else open_sound(audio, name) as sound:
         _check(sound, part, name)
         span = _Span(sound, part, name, upload)
-        blocks = (block[:, 0] for block in span) if part.channel or sound.channels == 1 else _mix(span, name)
+        blocks = (block[:, 0] for block in span) if part.channel or sound.channels == 1 else _mix(span, name, apart)
         count = 0
         for block in blocks if rate == sound.rate else _resample(blocks, sound.rate, rate):
             if len(block):
@@ -163,7 +167,7 @@ class _Span:
         self.reached_end = True
 
 
-def _mix(span: _Span, name: str) -> Iterator[np.ndarray]:
+def _mix(span: _Span, name: str, apart: bool) -> Iterator[np.ndarray]:
     """One set of weights serves the whole span, so the mix does not depend on how the recording opens."""
     survey, kept, size = Survey(span.sound.rate, span.sound.channels), [], 0
     for block in span:
@@ -178,11 +182,13 @@ def _mix(span: _Span, name: str) -> Iterator[np.ndarray]:
         raise _two_people(name)
     weights = survey.weights()
     for block in kept or span:
-        yield block @ weights
+        yield (block * weights).compress(weights != 0, axis=1) if apart else block @ weights
 
 
 def _resample(blocks: Iterator[np.ndarray], old_rate: int, new_rate: int) -> Iterator[np.ndarray]:
-    stream = soxr.ResampleStream(old_rate, new_rate, 1)
-    for block in blocks:
+    if (first := next(blocks, None)) is None:
+        return
+    stream = soxr.ResampleStream(old_rate, new_rate, first.shape[1] if first.ndim == 2 else 1)
+    for block in chain([first], blocks):
         yield stream.resample_chunk(block)
-    yield stream.resample_chunk(np.empty(0, np.float32), last=True)
+    yield stream.resample_chunk(first[:0], last=True)
