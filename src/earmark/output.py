@@ -1,5 +1,6 @@
-"""Output that appears whole or not at all, and the folder for caches."""
+"""Output that appears whole or not at all, results as JSON, and the folder for caches."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -50,6 +51,14 @@ def check_writable(path: str | os.PathLike[str], *inputs: str | os.PathLike[str]
 def is_taken(path: str | os.PathLike[str]) -> bool:
     """Whether a file, or a folder that holds anything, stands where a new folder is to go."""
     return Path(path).is_file() or (Path(path).is_dir() and any(Path(path).iterdir()))
+
+
+def json_text(result: object) -> str:
+    """One line. JSON has no NaN or infinity, so they become null."""
+    try:
+        return json.dumps(result, ensure_ascii=False, allow_nan=False)
+    except ValueError:
+        return json_text(json.loads(json.dumps(result), parse_constant=lambda _: None))
 
 
 def cache_folder() -> Path:

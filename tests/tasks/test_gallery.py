@@ -22,7 +22,7 @@ from earmark.backend.chain import Backend
 from earmark.backend.cohort import Cohort
 from earmark.backend.plda import Plda
 from earmark.backend.transforms import Centre
-from earmark.formats.gallery import Entry, writing
+from earmark.formats.gallery import NOTED_PEOPLE, Entry, Tables, writing
 from earmark.formats.trials import Trials
 from earmark.metrics.detection import eer
 from tests.tasks.gallery_people import SIZE, model, voice
@@ -178,6 +178,51 @@ def test_an_open_gallery_sees_what_others_write(gallery):
     other.forget("Di", "Ann", "Bob", "Cy")
     nobody = gallery.identify(voice(3, 1))
     assert (nobody.name, nobody.llr, nobody.runners_up) == (None, None, ())
+
+
+@pytest.mark.parametrize("extractors", [["one"], ["one", "other"]])
+def test_after_any_writes_an_open_gallery_equals_one_that_was_just_opened(tmp_path, extractors):
+    loaded, rng = model(*extractors, backend=trained_backend()), np.random.default_rng(0)
+    gallery, query = Gallery(tmp_path / "g", loaded), tuple(voice(1, 999, each) for each in extractors)
+    gallery.enroll("stays", query)
+    warnings.simplefilter("ignore", EarmarkWarning)  # Merged people have unlike clips.
+    for step in range(70):
+        writer, names = Gallery(gallery.path, loaded) if step % 2 else gallery, list(gallery)[:-1]
+        person, action = int(rng.integers(6)), rng.integers(6) if names else 0
+        if action < 2:
+            made = (voice(person, step, each) for each in extractors)
+            writer.enroll(f"p{person}", tuple(replace(each, quality={}) if action else each for each in made))
+        elif action == 2:
+            Gallery(gallery.path, model(extractors[-1])).enroll(f"p{person}", voice(person, step, extractors[-1]))
+        elif action == 3:
+            writer.rename(names[person % len(names)], f"p{rng.integers(6)}", merge=True)
+        else:
+            name = names[person % len(names)]
+            writer.forget(name, clip=writer.clips(name)[0].voiceprint.clip_hash if action == 4 else None)
+        if rng.random() < 0.6:
+            kept, fresh = gallery.search(), Gallery(gallery.path, loaded).search()
+            assert kept.names == fresh.names
+            for ours, right in zip(kept.scores(query), fresh.scores(query), strict=True):
+                assert_allclose(ours, right, atol=1e-3)
+
+
+def test_after_a_write_only_the_people_whom_it_changed_are_read(gallery, tmp_path, monkeypatch):
+    def voiceprints(tables, extractor, people=None, *rest):
+        asked.append(people and len(people))
+        return usual(tables, extractor, people, *rest)
+
+    asked, usual, other = [], Tables.voiceprints, Gallery(gallery.path, model())
+    gallery.search()
+    shutil.copy(gallery.path, tmp_path / "backup")
+    monkeypatch.setattr(Tables, "voiceprints", voiceprints)
+    for write, people, read in [
+        (lambda: (other.enroll("Di", voice(3, 0)), other.rename("Ann", "Anne")), 4, 2),
+        (lambda: gallery.forget("Bob"), 3, 1),
+        (lambda: shutil.copy(tmp_path / "backup", gallery.path), 3, None),
+        (lambda: other.import_(crowd(NOTED_PEOPLE + 4, 1).take(slice(3, None))), NOTED_PEOPLE + 4, None),
+    ]:
+        write()
+        assert len(gallery.search().names) == people and asked[-1] == read
 
 
 def test_threads_share_one_gallery(gallery):

@@ -1,7 +1,5 @@
 """Options and printing that the commands share."""
 
-import json
-import math
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -33,9 +31,9 @@ FALSE_ACCEPTS_HELP = "The share of impostors to accept, such as 0.01."
 
 
 def print_json(result: Mapping[str, object]) -> None:
-    """Print one line. JSON has no NaN or infinity, so they become null."""
-    finite = {key: None if isinstance(v, float) and not math.isfinite(v) else v for key, v in result.items()}
-    print(json.dumps(finite, ensure_ascii=False))
+    from earmark.output import json_text
+
+    print(json_text(result))
 
 
 def report_failures(failures: Collection[Exception]) -> None:

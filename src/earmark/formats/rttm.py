@@ -43,14 +43,17 @@ def read_rttm(path: PathLike) -> dict[str, list[Turn]]:
     return recordings
 
 
-def write_rttm(path: PathLike, recording: str, turns: Iterable[Turn], channel: int = 1) -> None:
-    lines = (
+def rttm_text(recording: str, turns: Iterable[Turn], channel: int = 1) -> str:
+    return "".join(
         f"SPEAKER {escape(recording)} {channel} {start:.3f} {round(end, 3) - round(start, 3):.3f} "
         f"<NA> <NA> {escape(speaker)} <NA> <NA>\n"
         for start, end, speaker in turns
     )
+
+
+def write_rttm(path: PathLike, recording: str, turns: Iterable[Turn], channel: int = 1) -> None:
     with whole(path) as draft:
-        draft.write_text("".join(lines), encoding="utf-8", newline="\n")
+        draft.write_text(rttm_text(recording, turns, channel), encoding="utf-8", newline="\n")
 
 
 def read_uem(path: PathLike) -> dict[str, list[tuple[float, float]]]:

@@ -22,6 +22,10 @@ class Voiceprint:
     quality: Mapping[str, float] = field(default_factory=dict)  # Named measures. An absent one is unknown.
     clip_hash: str = ""  # Of the samples, or "" if unknown.
 
+    def as_json(self) -> dict[str, object]:
+        """The measures, without the vector."""
+        return {"speech_seconds": self.speech_seconds, **self.quality}
+
 
 @dataclass(frozen=True, eq=False)
 class Voiceprints:

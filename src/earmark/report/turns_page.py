@@ -1,14 +1,13 @@
 """One self-contained HTML file whose timelines play their recordings."""
 
 import base64
-import io
 from html import escape
 from importlib.resources import files
 
 import numpy as np
-import soundfile
 import soxr
 
+from earmark.audio.mp3 import RATE, encode_mp3
 from earmark.audio.reading import describe
 from earmark.formats.text import PathLike
 from earmark.report import plots
@@ -19,7 +18,6 @@ from earmark.tasks.diarize_steps import Samples
 from earmark.tasks.speech import FRAME_RATE
 
 MOST_HOURS = 6  # Of audio in one page, at about 19 MB an hour.
-RATE = 16000
 BLOCK_FRAMES = 6000
 
 
@@ -69,12 +67,6 @@ class TurnsPage:
 
 
 def _mp3(samples: Samples, seconds: float) -> str:
-    """Every browser plays MP3, and seeks exactly in one of constant rate."""
-    encoded = io.BytesIO()
-    with soundfile.SoundFile(
-        encoded, "w", RATE, 1, format="MP3", bitrate_mode="CONSTANT", compression_level=0.84
-    ) as file:
-        for first in range(0, round(seconds * FRAME_RATE), BLOCK_FRAMES):
-            block, rate = samples.take(np.array([[first, first + BLOCK_FRAMES]]))
-            file.write(soxr.resample(block / max(1, np.abs(block).max(initial=0)), rate, RATE))
-    return base64.b64encode(encoded.getvalue()).decode()
+    firsts = range(0, round(seconds * FRAME_RATE), BLOCK_FRAMES)
+    blocks = (samples.take(np.array([[first, first + BLOCK_FRAMES]])) for first in firsts)
+    return base64.b64encode(encode_mp3(soxr.resample(block, rate, RATE) for block, rate in blocks)).decode()

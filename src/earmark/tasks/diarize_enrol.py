@@ -1,13 +1,14 @@
 """Enrol from recordings that may hold several people."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
-from earmark.audio.reading import describe
-from earmark.errors import AudioError, EarmarkError, EarmarkWarning, FormatError, NoSpeechError
+from earmark.audio.reading import Audio, describe
+from earmark.audio.upload import Upload
+from earmark.errors import AudioError, EarmarkError, FormatError, NoSpeechError, collecting_warnings
 from earmark.formats.clip import Clip
 from earmark.formats.names import plain_name, unescape
 from earmark.formats.rttm import Turn, read_rttm
@@ -45,12 +46,12 @@ def voice_of_speaker(model: Loaded, clip: Clip, label: str, rttm: PathLike | Non
 
 def several_voices(model: Loaded, clips: Sequence[Clip], progress: Progress | None = None) -> list[str]:
     """A warning for each clip that holds more than one person. Only files are checked: a pipe is read once."""
-    files = [clip for clip in clips if isinstance(clip.audio, Path) and clip.audio.is_file()]
-    with warnings.catch_warnings(action="ignore", category=EarmarkWarning):  # Enrolling them says what else is wrong.
+    files = [c for c in clips if isinstance(c.audio, Upload) or (isinstance(c.audio, Path) and c.audio.is_file())]
+    with collecting_warnings():  # Enrolling them says what else is wrong.
         results = list(diarize_clips(model, files, Settings(), progress=progress if files[1:] else None))
     return [
-        f"{describe(str(clip.audio))}: seems to hold {count} voices, which all went into one voiceprint. If so, take "
-        "it out with `earmark gallery forget`, look at `earmark diarize`, and enrol one with --speaker."
+        f"{describe(cast(Audio, clip.audio))}: seems to hold {count} voices, which all went into one voiceprint. If "
+        "so, take it out with `earmark gallery forget`, look at `earmark diarize`, and enrol one with --speaker."
         for clip, result in zip(files, results, strict=True)
         if not isinstance(result, AudioError)
         and (count := sum(speaker.seconds >= SECOND_VOICE_SECONDS for speaker in result.speakers)) > 1

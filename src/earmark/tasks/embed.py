@@ -31,13 +31,19 @@ class Embedded:
 
 
 @dataclass(eq=False)
-class _Job:
+class Job:
+    """One clip on its way to a voiceprint."""
+
     name: str
     speech: Speech
     pieces: Iterator[np.ndarray] = field(default_factory=lambda: iter(()))
     total: np.ndarray | float = 0.0  # Of each piece's vector times its frames.
     frames: int = 0
     error: AudioError | None = None
+
+    def add(self, piece: np.ndarray, vector: np.ndarray) -> None:
+        self.total += len(piece) * vector.astype(np.float64)
+        self.frames += len(piece)
 
 
 class Embedder:
@@ -96,33 +102,34 @@ class Embedder:
         self, clips: Sequence[Clip], *, vad: bool = True, progress: Progress | None = None
     ) -> list[Voiceprint | AudioError]:
         """A voiceprint for each clip, or the reason why there is none."""
-        jobs: list[_Job] = []
-
-        def pieces(started: Iterator[_Job]) -> Iterator[tuple[_Job, np.ndarray]]:
-            for job in started:
-                jobs.append(job)
-                try:
-                    yield from ((job, piece) for piece in job.pieces)
-                except AudioError as error:
-                    job.error = error
-                if progress:
-                    progress(len(jobs), len(clips))
-
+        jobs: list[Job] = []
         with threads(self.workers) as spread:
             started = spread(partial(self._start, vad), clips, 8 * self.workers)
-            waiting = pieces(started)
+            waiting = self._pieces(started, jobs, len(clips), progress)
             if first := list(islice(waiting, 1)):  # A bad file is refused without waiting for the network.
                 for batch, vectors in spread(
                     self._run, self.extractor.batches(chain(first, waiting)), 2 * self.workers
                 ):
                     for (job, piece), vector in zip(batch, vectors, strict=True):
-                        job.total += len(piece) * vector.astype(np.float64)
-                        job.frames += len(piece)
+                        job.add(piece, vector)
         return [job.error or self._voiceprint(job) for job in jobs]
 
-    def _start(self, vad: bool, clip: Clip) -> _Job:
+    def _pieces(
+        self, started: Iterator[Job], jobs: list[Job], count: int, progress: Progress | None
+    ) -> Iterator[tuple[Job, np.ndarray]]:
+        """Yield the pieces of `count` jobs, and add each job to `jobs`."""
+        for job in started:
+            jobs.append(job)
+            try:
+                yield from ((job, piece) for piece in job.pieces)
+            except AudioError as error:
+                job.error = error
+            if progress:
+                progress(len(jobs), count)
+
+    def _start(self, vad: bool, clip: Clip) -> Job:
         """Do all the reading of a usual clip, and the start of a long one, whose rest is read as tapes take it."""
-        job = _Job(clip.id, Speech(self.spec.features, detect=vad))
+        job = Job(clip.id, Speech(self.spec.features, detect=vad))
         pieces = _pieces(job.speech, clip)
         try:
             job.pieces = chain(list(islice(pieces, 2)), pieces)
@@ -130,10 +137,10 @@ class Embedder:
             job.error = error.with_traceback(None)  # Its frames hold the samples.
         return job
 
-    def _run(self, batch: list[tuple[_Job, np.ndarray]]) -> tuple[list[tuple[_Job, np.ndarray]], np.ndarray]:
+    def _run(self, batch: list[tuple[Job, np.ndarray]]) -> tuple[list[tuple[Job, np.ndarray]], np.ndarray]:
         return batch, self.extractor.embed([piece for _, piece in batch])
 
-    def _voiceprint(self, job: _Job) -> Voiceprint | AudioError:
+    def _voiceprint(self, job: Job) -> Voiceprint | AudioError:
         vector = np.asarray(job.total / job.frames, np.float32)
         if not (np.isfinite(vector).all() and vector.any()):
             return AudioError(f"{job.name}: the model gave no usable vector. Use a longer recording, or another model.")

@@ -41,6 +41,11 @@ class Enrolled:
     doubts: list[str] = field(default_factory=list)  # The warnings about clips that may be somebody else's.
     failures: list[EarmarkError] = field(default_factory=list)  # One for each clip that was left out.
 
+    def as_json(self) -> list[dict[str, object]]:
+        """An object for each person."""
+        names = self.added + self.repeated
+        return [{"name": name, "added": self.added[name], "repeated": self.repeated[name]} for name in names]
+
 
 class Gallery:
     """People in one file, and a model to recognise them with. `earmark.Gallery` is its public face."""
@@ -175,18 +180,23 @@ class Gallery:
         return search.verify(self._voice(sample, Part(channel, start, end), vad), false_accepts)
 
     def search(self) -> Search:
-        """Everybody, ready to be scored. It is built again only after somebody has written to the file."""
+        """Everybody, ready to be scored. After a write to the file, only those whom it changed are read again."""
         model = self.model.data
         with self._lock:
             with reading(self.path) as tables:
                 revision = tables.fact("revision")
                 if self._search and self._search[0] == revision:
                     return self._search[1]
-                self._search = None
-                names, stored = tables.names(), _stored(tables, extractors_of(model))
+                changed = tables.changed_since(self._search[0]) if self._search else None
+                if changed is None:
+                    self._search = None
+                stored = _stored(tables, extractors_of(model), None if changed is None else sorted(changed))
+                voiced = (person for people, _ in stored for person in people.tolist())
+                names = tables.names() if changed is None else {person: tables.name(person) for person in voiced}
             if not all(np.isin(people, list(names)).all() for people, _ in stored):
                 raise FormatError(f"{self.path}: is damaged (a clip belongs to nobody). Restore it from a copy.")
-            self._search = revision, Search(model, names, stored)
+            search = Search(model, names, stored)
+            self._search = revision, self._search[1].updated(changed or (), search) if self._search else search
             return self._search[1]
 
     def people(self) -> list[Person]:
@@ -211,8 +221,9 @@ class Gallery:
         with writing(self.path) as tables:
             for person in {tables.person(name) for name in names}:
                 tables.remove(person, None if clip is None else _find_clip(tables, person, clip))
-        self._search = None
         sweep(self.path)
+        if self._search:
+            self.search()  # They leave the memory too.
 
     def export(self, path: PathLike, *names: str) -> None:
         """Write these people, or everybody: all that is stored to `.jsonl`, or only a table of them to `.csv`."""

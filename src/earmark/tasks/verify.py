@@ -30,6 +30,9 @@ class Verdict:
             raise ModelError("This model has no calibration, so it cannot decide. Fit one with `earmark calibrate`.")
         return self.same
 
+    def as_json(self) -> dict[str, object]:
+        return {key: getattr(self, key) for key in ("llr", "same", "threshold", "speech_seconds")}
+
 
 def compare(
     model: ModelData, enrol: Sequence[Voiceprint], test: Sequence[Voiceprint], false_accepts: float = FALSE_ACCEPTS
