@@ -190,7 +190,7 @@ def test_the_first_version_still_opens(tmp_path, sample):
         Gallery(gallery.path).import_(SAMPLES / sample)
     else:
         shutil.copy(SAMPLES / sample, gallery.path)
-    assert gallery.people() == [Person("Ann", 2, 7.0), Person("Zoë 李", 1, 0.0)]
+    assert gallery.people() == [Person("Ann", 2, 7.0, faces=1), Person("Zoë 李", 1, 0.0)]
     first, _, face = gallery.clips("Ann")
     assert (first.source, first.voiceprint.quality, face.modality) == ("ann/1.wav", {"snr": 20.0}, "face")
     assert first.voiceprint.vector.tolist() == list(range(48))

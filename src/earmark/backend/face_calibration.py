@@ -11,6 +11,7 @@ from earmark.errors import FitError
 from earmark.metrics.detection import cllr
 
 FaceSystem = Literal["sample", "track"]
+FACE_SYSTEM: FaceSystem = "sample"
 LEAST_UNSEEN = 0.01  # Whatever a small set shows, a speaker can be out of the picture.
 FEWEST_TRIALS = 10
 RIDGE = 1e-4

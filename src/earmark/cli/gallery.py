@@ -1,5 +1,6 @@
 """`earmark gallery`"""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,19 +34,19 @@ def list_people(
         people = tables.people() if name is None else []
         entries = [] if name is None else list(tables.entries([tables.person(name)]))
     if people and not json:
-        print("clips    speech  name")
+        print("clips    speech  faces  name")
     for person in people:
         if json:
             print_json(asdict(person))
         else:
-            print(f"{person.clips:5} {person.speech_seconds:7.1f} s  {person.name}")
+            print(f"{person.clips:5} {person.speech_seconds:7.1f} s  {person.faces:5}  {person.name}")
     for entry in entries:
         made = entry.voiceprint
         if json:
-            facts = {"name": entry.name, "clip": made.clip_hash, "source": entry.source, "modality": entry.modality}
-            print_json(facts | {"extractor": made.extractor, "speech_seconds": made.speech_seconds, **made.quality})
+            print_json(entry.as_json())
         else:
-            print(f"{made.clip_hash[:SHORT_HASH]}  {entry.modality} {made.speech_seconds:7.1f} s  {entry.source}")
+            speech = "" if math.isnan(made.speech_seconds) else f"{made.speech_seconds:.1f} s"
+            print(f"{made.clip_hash[:SHORT_HASH]}  {entry.modality:5} {speech:>9}  {entry.source}")
 
 
 @gallery.command()
@@ -71,7 +72,7 @@ def forget(
         str | None, typer.Option("--clip", metavar="CLIP", help="Erase only this clip, given as `list` shows it.")
     ] = None,
 ) -> None:
-    """Erase people, leaving nothing of them in the file."""
+    """Erase people, leaving nothing of their voices or faces in the file."""
     from earmark.api import Gallery
     from earmark.formats.gallery_names import person_name
 
@@ -88,7 +89,7 @@ def export(
     ],
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Only these people.")] = None,
 ) -> None:
-    """Write people and their voiceprints as text."""
+    """Write people, their voiceprints and their faces' vectors as text."""
     from earmark.api import Gallery
 
     Gallery(path).export(output, *names or ())

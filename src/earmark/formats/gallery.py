@@ -24,9 +24,11 @@ from earmark.formats.voiceprint import Voiceprint, Voiceprints
 
 VERSION = 1
 APPLICATION_ID = int.from_bytes(b"Earm")
-VOICE = "voice"
+VOICE, FACE = "voice", "face"
+MODEL_FACTS = {VOICE: "model", FACE: "face_model"}
 SHORT_HASH = 8  # This much of its hash names a clip for users.
 PATIENCE = 60  # Seconds to wait for another writer.
+NOTED_WRITES, NOTED_PEOPLE = 100, 256  # The file notes whom its latest writes changed, if they changed this few.
 TABLES = """
     CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
     CREATE TABLE extractors (
@@ -54,12 +56,18 @@ class Entry:
     voiceprint: Voiceprint  # Its `clip_hash` tells clips apart.
     modality: str = VOICE
 
+    def as_json(self) -> dict[str, object]:
+        made = self.voiceprint
+        facts = {"name": self.name, "clip": made.clip_hash, "source": self.source, "modality": self.modality}
+        return {**facts, "extractor": made.extractor, "speech_seconds": made.speech_seconds, **made.quality}
+
 
 @dataclass(frozen=True)
 class Person:
     name: str
     clips: int
     speech_seconds: float
+    faces: int = 0  # How many of the clips gave one.
 
 
 class Tables:
@@ -67,13 +75,30 @@ class Tables:
 
     def __init__(self, path: Path, database: sqlite3.Connection) -> None:
         self.path, self._run = path, database.execute
+        self._changed: set[int | None] = set()  # The people whom this transaction changed.
 
     def fact(self, key: str) -> str:
-        """`model` is a name or a path. `revision` changes with every write. "" if there is no such fact."""
+        """`model` and `face_model` are names or paths. `revision` changes with every write. "" if there is none."""
         return next(self._run("SELECT value FROM facts WHERE key = ?", [key]), [""])[0]
 
     def set_fact(self, key: str, value: str) -> None:
         self._run("REPLACE INTO facts VALUES (?, ?)", [key, value])
+
+    def changed_since(self, revision: str) -> set[int] | None:
+        """The numbers of the people who came, went or changed since `revision`. None if that is no longer known."""
+        writes, people = json.loads(self.fact("changes") or "{}"), set()
+        while revision in writes:
+            revision, changed = writes.pop(revision)
+            people.update(changed)
+        return people if revision == self.fact("revision") else None
+
+    def revise(self) -> None:
+        """End a write: take a new revision, and note what leads to it from the last."""
+        writes, revision = json.loads(self.fact("changes") or "{}"), secrets.token_hex(8)
+        if len(self._changed) <= NOTED_PEOPLE:
+            writes[self.fact("revision")] = revision, list(self._changed)
+        self.set_fact("changes", json.dumps(dict(list(writes.items())[-NOTED_WRITES:])))
+        self.set_fact("revision", revision)
 
     def extractors(self, modality: str = VOICE) -> dict[str, int]:
         """The size of each extractor's vectors."""
@@ -82,8 +107,9 @@ class Tables:
     def check_extractors(self, wanted: Iterable[str], modality: str = VOICE) -> None:
         """Refuse an extractor that the gallery's people were not enrolled with."""
         if (known := self.extractors(modality)) and (others := set(wanted) - set(known)):
+            model = self.fact(MODEL_FACTS.get(modality, "")) or "another model"
             raise ModelError(
-                f"{self.path}: was made with {self.fact('model') or 'another model'} (extractor {min(known)}), and "
+                f"{self.path}: was made with {model} (extractor {min(known)}), and "
                 f"the extractor {min(others) or 'of these vectors'} does not match. "
                 "Use that model, or enrol the recordings again into a new gallery."
             )
@@ -96,8 +122,10 @@ class Tables:
 
     def people(self) -> list[Person]:
         rows = self._run(
-            """SELECT name, count(*), total(seconds) FROM people JOIN
-            (SELECT person, max(seconds) AS seconds FROM prints GROUP BY person, clip) ON person = id GROUP BY id"""
+            """SELECT name, count(*), total(seconds), sum(face) FROM people JOIN
+            (SELECT person, max(seconds) AS seconds, max(modality = ?) AS face FROM prints GROUP BY person, clip)
+            ON person = id GROUP BY id""",
+            [FACE],
         )
         return sorted((Person(*row) for row in rows), key=lambda person: (person.name.casefold(), person.name))
 
@@ -163,8 +191,8 @@ class Tables:
                 yield Entry(name, source, voiceprint, modality)
 
     def add(self, entries: Sequence[Entry], model: str) -> list[bool]:
-        """Store entries, and say of each whether it was new. An empty gallery takes `model` as its own."""
-        if not self.count():
+        """Store entries, and say of each whether it was new. A gallery with no voice yet takes `model` as its own."""
+        if not self.extractors():
             self.set_fact("model", model)
         kinds = {(each.modality, each.voiceprint.extractor, each.voiceprint.vector.size) for each in entries}
         for modality, extractor, _ in kinds:
@@ -178,11 +206,13 @@ class Tables:
             or self._run("INSERT INTO people (key, name) VALUES (?, ?)", [name_key(name), person_name(name)]).lastrowid
             for name in dict.fromkeys(each.name for each in entries)
         }
+        self._changed.update(numbers.values())
         insert = "INSERT INTO prints VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
         return [self._run(insert, [numbers[each.name], *_columns(each)]).rowcount > 0 for each in entries]
 
     def rename(self, old: str, new: str, *, merge: bool = False) -> None:
         person, other = self.person(old), self.find(new)
+        self._changed |= {person, other or person}
         if other in (None, person):
             self._run("UPDATE people SET key = ?, name = ? WHERE id = ?", [name_key(new), person_name(new), person])
         elif merge:
@@ -195,6 +225,7 @@ class Tables:
 
     def remove(self, person: int, clip: str | None = None) -> None:
         """Delete a person, or one of their clips. Whoever has no clip left goes too."""
+        self._changed.add(person)
         self._run(
             "DELETE FROM prints WHERE person = :who AND clip = coalesce(:clip, clip)", {"who": person, "clip": clip}
         )
@@ -231,7 +262,7 @@ def writing(path: Path, *, create: bool = False) -> Iterator[Tables]:
                 database.execute(statement)
             database.execute(f"PRAGMA user_version = {VERSION}")
         yield (tables := Tables(path, database))
-        tables.set_fact("revision", secrets.token_hex(8))
+        tables.revise()
         database.execute("COMMIT")
 
 
