@@ -14,7 +14,7 @@ from earmark.errors import ModelError
 from earmark.extractors import graph
 from earmark.extractors.engine import compiled
 from earmark.extractors.rounding import read_tiers
-from earmark.extractors.spec import ExtractorSpec
+from earmark.extractors.spec import WPE, ExtractorSpec
 from earmark.extractors.tape import SLOT_FRAMES, TAPE_FRAMES, Packer, Tag, lay_out
 
 # A clip is run again in 32 bits if the mean overflow of its frames is above this.
@@ -28,15 +28,17 @@ class Extractor:
     """
 
     def __init__(self, spec: ExtractorSpec, *, streams: int = 1, float32: bool = False) -> None:
-        self._id, self._parts, self._streams = spec.id, spec.parts(), streams
+        self._id, self._parts, self._streams = spec.id.removesuffix(WPE), spec.parts(), streams
         int8 = not float32 and platform.machine().lower() in ("x86_64", "amd64")  # It was measured only there.
         self._tiers = read_tiers(self._parts.rounding) if int8 and self._parts.rounding else []
         self._requests: dict[tuple[int | None, bool], queue.LifoQueue[Any]] = {}
         self._models: list[Any] = []  # Their requests need them alive.
         self._loading = {tier: threading.Lock() for tier in (None, *self._tiers)}
 
-    def batches(self, clips: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[list[tuple[Tag, np.ndarray]]]:
-        """Group tagged features into the batches that `embed` runs fastest."""
+    def batches(
+        self, clips: Iterable[tuple[Tag, np.ndarray]], streams: int | None = None
+    ) -> Iterator[list[tuple[Tag, np.ndarray]]]:
+        """Group tagged features into the batches that `embed` runs fastest on `streams` cores, by default all."""
         if (layout := self._parts.layout) is None:
             yield from ([clip] for clip in clips)
             return
@@ -44,7 +46,7 @@ class Extractor:
         for clip in clips:
             yield from packers[self._tier(clip[1])].add(clip, len(clip[1]))
         for packer in packers.values():
-            yield from packer.finish(self._streams)
+            yield from packer.finish(streams or self._streams)
 
     def embed(self, clips: Sequence[np.ndarray]) -> np.ndarray:
         """Map N clips of (T, F) features to (N, D)."""

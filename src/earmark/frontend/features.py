@@ -1,14 +1,17 @@
 """Kaldi's filter bank, MFCC and PLP, and HTK-style MFCC, from samples to normalised features."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
+import soxr
 
 from earmark.errors import ModelError
-from earmark.frontend import cepstra, spectrum, trajectories
+from earmark.frontend import cepstra, pitch, spectrum, trajectories
+
+BOTTLENECK_INPUTS = 26  # 24 log bands, log pitch and voicing.
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,9 @@ class FeatureSettings:
     deltas: Literal[0, 1, 2] = 0  # 2 appends deltas and double deltas.
     normalise: Literal["none", "level", "mean", "sliding", "sliding-variance"] = "none"
     sliding_frames: int = 300
+    bottleneck: bool = False  # Append the input of the bottleneck networks, which loses only its mean.
+    margins: bool = True  # Of a recording, keep a little of the quiet around the speech.
+    wpe: bool = False  # Dereverberate a recording before anything else hears it.
 
     def __post_init__(self) -> None:
         for name, kind in get_type_hints(FeatureSettings).items():
@@ -47,6 +53,7 @@ class FeatureSettings:
         self._require("scale", 1 <= self.scale <= 32768, "1 to 32768")
         self._require("sliding_frames", self.sliding_frames >= 2, "2 or more")
         self._require("normalise", self.normalise != "level" or self.kind == "fbank", "'mean', or use a filter bank")
+        self._require("snip_edges", self.snip_edges or not self.bottleneck, "true, as bottleneck features need")
         filters = spectrum.mel_filters(self.rate, self.bands, self.low_hz, self.top_hz)
         self._require("bands", bool(filters.any(axis=0).all()), "fewer, so that every band holds a frequency bin")
 
@@ -62,7 +69,8 @@ class FeatureSettings:
     @property
     def size(self) -> int:
         """Values per frame, deltas included."""
-        return (self.bands if self.kind == "fbank" else self.cepstra) * (1 + self.deltas)
+        own = self.bands if self.kind == "fbank" else self.cepstra
+        return own * (1 + self.deltas) + self.bottleneck * BOTTLENECK_INPUTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +80,10 @@ class Frames:
 
 
 _analyser = lru_cache(16)(spectrum.Analyser)
+_without_bottleneck = lru_cache(16)(lambda settings: replace(settings, bottleneck=False))
+_BOTTLENECK_BANDS = FeatureSettings(
+    "fbank", pitch.RATE, 24, low_hz=64, high_hz=3800, window="hamming", normalise="mean"
+)
 
 
 def analyse(samples: np.ndarray, settings: FeatureSettings) -> Frames:
@@ -90,13 +102,27 @@ def analyse(samples: np.ndarray, settings: FeatureSettings) -> Frames:
             values = cepstra.plp(bands, settings.cepstra, spectrum.band_centres(*edges))
     if settings.kind in ("mfcc", "plp"):
         values[:, 0] = cepstra.floored_log(energy * settings.scale**2)
+    if settings.bottleneck:
+        values = np.hstack([values, _bottleneck_input(samples, settings.rate, len(values))])
     return Frames(values, cepstra.floored_log(energy * 32768.0**2))
+
+
+def _bottleneck_input(samples: np.ndarray, rate: int, count: int) -> np.ndarray:
+    """At 8 kHz whatever the rate. Resampling may gain or lose a frame, so the length is set to `count` frames."""
+    narrow = samples if rate == pitch.RATE else soxr.resample(samples, rate, pitch.RATE)
+    length, shift, _ = spectrum.frame_sizes(pitch.RATE)
+    size = length + (count - 1) * shift
+    narrow = np.pad(narrow[:size], (0, max(size - len(narrow), 0)))
+    return np.hstack([analyse(narrow, _BOTTLENECK_BANDS).values, pitch.pitch_features(narrow)])
 
 
 def finish(values: np.ndarray, settings: FeatureSettings) -> np.ndarray:
     """Append deltas to `values` (T, F), then normalise. Returns (T, settings.size) float32."""
     if not len(values):
         return np.empty((0, settings.size), np.float32)
+    if settings.bottleneck:
+        own, inputs = np.split(values, [-BOTTLENECK_INPUTS], axis=1)
+        return np.hstack([finish(own, _without_bottleneck(settings)), finish(inputs, _BOTTLENECK_BANDS)])
     if settings.normalise == "level":  # One mean for all bands: the gain goes, the shape of the spectrum stays.
         values = values - np.float32(values.mean(dtype=np.float64))
     if settings.deltas:
@@ -129,8 +155,10 @@ PRESETS = {
     "mfcc-8k": _recipe("mfcc", 8000, 23, 23),
     "plp-8k": _recipe("plp", 8000, 23, 23),
     "htk-8k": _htk(8000, 3700),
+    "sbn-8k": replace(_htk(8000, 3700), bottleneck=True, margins=False),
     "fbank-16k": _recipe("fbank", 16000, 40),
     "mfcc-16k": _recipe("mfcc", 16000, 30, 30),
     "plp-16k": _recipe("plp", 16000, 30, 30),
     "htk-16k": _htk(16000, 7600),
+    "sbn-16k": replace(_htk(16000, 7600), bottleneck=True, margins=False),
 }

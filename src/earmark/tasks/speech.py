@@ -15,6 +15,7 @@ from earmark.extractors import vad
 from earmark.frontend.features import FeatureSettings, analyse, finish
 from earmark.frontend.level import USUAL_LEVEL, level
 from earmark.frontend.quality import measure_quality
+from earmark.frontend.wpe import BLOCK_SECONDS, dereverberate_blocks
 
 FRAME_RATE = 100
 LEAST_FRAMES = 30
@@ -65,6 +66,7 @@ class Speech:
     def __init__(self, settings: FeatureSettings, *, detect: bool = True) -> None:
         self.settings, self.detect = settings, detect
         self.frames = 0
+        self.kept: list[np.ndarray] = []  # In runs, whether each 10 ms of the recording is in the pieces.
         self._quality: Counter[str] = Counter()
         self._digest = hashlib.sha256()
 
@@ -83,7 +85,7 @@ class Speech:
     def pieces(self, audio: Audio, part: Part = WHOLE) -> Iterator[np.ndarray]:
         """Yield finished (T, F) features."""
         rate = listening_rate(self.settings)
-        spans = regroup(read_blocks(audio, rate, part), SPAN_SECONDS * rate, SPAN_SECONDS * rate)
+        spans = regroup(self._read(audio, rate, part), SPAN_SECONDS * rate, SPAN_SECONDS * rate)
         for values in regroup((self._listen(span, rate) for span in spans), PIECE_FRAMES, WHOLE_FRAMES):
             if self.frames >= LEAST_FRAMES:
                 yield finish(values, self.settings)
@@ -94,14 +96,30 @@ class Speech:
                 "Use a recording with more speech, and check the channel."
             )
 
+    def _read(self, audio: Audio, rate: int, part: Part) -> Iterator[np.ndarray]:
+        """Dereverberation hears the channels apart, and they are mixed afterwards."""
+        blocks = map(self._hashed, read_blocks(audio, rate, part, apart=self.settings.wpe))
+        if not self.settings.wpe:
+            return blocks
+        columns = (block.reshape(len(block), -1) for block in regroup(blocks, BLOCK_SECONDS * rate, 0))
+        return (block.sum(axis=1) for block in dereverberate_blocks(columns, rate))
+
+    def _hashed(self, block: np.ndarray) -> np.ndarray:
+        self._digest.update(np.ascontiguousarray(block if block.ndim == 1 else block.sum(axis=1)).data)
+        return block
+
     def _listen(self, samples: np.ndarray, rate: int) -> np.ndarray:
-        self._digest.update(np.ascontiguousarray(samples).data)
         span = analyse_span(samples, rate, self.settings, detect=self.detect)
+        self.kept.append(np.zeros(len(samples) * FRAME_RATE // rate, bool))
         if not (count := int(span.speech.sum())):
             return span.values[:0]
         self.frames += count
         self._quality.update({name: count * value for name, value in measure_quality(span.fbank[span.speech]).items()})
-        return span.values[_with_margins(span)] if self.detect else span.values
+        if not self.detect:
+            self.kept[-1][: len(span.values)] = True
+            return span.values
+        self.kept[-1][: len(span.values)] = kept = _with_margins(span) if self.settings.margins else span.speech
+        return span.values[kept]
 
 
 def _with_margins(span: Span) -> np.ndarray:
