@@ -18,8 +18,11 @@ lint: $(DEV)/installed
 	$(DEV)/mypy
 	$(DEV)/lint-imports
 
-# Tests that compare with CAM++ or with Kaldi's programs skip without these. Kaldi needs micromamba.
-oracles: .cache/campplus.pt .cache/kaldi
+# Tests that need CAM++, dlib's face weights or Kaldi's programs skip without these. Kaldi needs micromamba.
+oracles: .cache/campplus.pt .cache/dlib .cache/kaldi
+
+.cache/dlib: | $(DEV)/installed
+	$(DEV)/python tests/fetch_dlib.py $@
 
 .cache/campplus.pt: | $(DEV)/installed
 	$(DEV)/python tests/fetch_checkpoint.py $@

@@ -30,6 +30,11 @@ def checkpoint():
 
 
 @pytest.fixture(scope="session")
+def dlib_weights():
+    return outside("EARMARK_TEST_DLIB", ROOT / ".cache/dlib", "the test copy of dlib's face weights (make oracles)")
+
+
+@pytest.fixture(scope="session")
 def kaldi():
     """Run one of Kaldi's programs and return what it printed."""
     programs = outside("EARMARK_TEST_KALDI", ROOT / ".cache/kaldi", "Kaldi's programs (make oracles)") / "bin"
@@ -48,6 +53,7 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EARMARK_CACHE", os.environ.get("EARMARK_TEST_CACHE") or str(tmp_path_factory.mktemp("cache")))
         patch.delenv("EARMARK_MODEL", raising=False)
+        patch.delenv("EARMARK_FACE_MODEL", raising=False)
         yield
 
 

@@ -21,11 +21,13 @@ if TYPE_CHECKING:
         read_embeddings,
         write_embeddings,
     )
+    from earmark.formats.boxes import Box
     from earmark.report.page import write_report
     from earmark.tasks.evaluate import evaluate
 
 __all__ = [
     "AudioError",
+    "Box",
     "Diarization",
     "EarmarkError",
     "EarmarkWarning",
@@ -50,8 +52,8 @@ __all__ = [
 ]
 
 
-# These import Polars or Matplotlib, which the rest of the API does without.
-_APART = {"evaluate": "earmark.tasks.evaluate", "write_report": "earmark.report.page"}
+# The rest of the API does without these, and without the Polars and Matplotlib that they import.
+_APART = {"Box": "earmark.formats.boxes", "evaluate": "earmark.tasks.evaluate", "write_report": "earmark.report.page"}
 
 
 def __getattr__(name: str) -> object:

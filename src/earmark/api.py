@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from earmark.audio.reading import Audio, Part, describe
 from earmark.backend.cohort import TOP
+from earmark.backend.face_calibration import FACE_SYSTEM, FaceSystem
 from earmark.backend.speakers import Method
 from earmark.errors import AudioError, EarmarkError, ModelError
 from earmark.formats.clip import Clip
@@ -33,13 +34,13 @@ from earmark.tasks.gallery_model import model_source
 from earmark.tasks.gallery_search import RUNNERS_UP
 from earmark.tasks.gallery_search import Identity as Identity
 from earmark.tasks.score import Enrolments, require_calibration, score_trials, trial_thresholds, with_cohort
-from earmark.tasks.verify import FALSE_ACCEPTS, Verdict, compare
+from earmark.tasks.verify import FALSE_ACCEPTS, Verdict, compare, two_parts
 
 if TYPE_CHECKING:
     from earmark.formats.trials import Trials
     from earmark.tasks.adapt import Adaptation
-
-Value = TypeVar("Value")
+    from earmark.tasks.audio_visual import AudioVisual
+    from earmark.tasks.gallery_faces import FaceGallery
 
 
 def load(
@@ -109,8 +110,7 @@ class Model:
 
         `channel`, `start` and `end` are for both, or a pair for each.
         """
-        parts = [Part(*values) for values in zip(_both(channel), _both(start), _both(end), strict=True)]
-        sides = list(zip((a, b), parts, strict=True))
+        sides = list(zip((a, b), two_parts(channel, start, end), strict=True))
         clips = [Clip(describe(side), side, part) for side, part in sides if not isinstance(side, Voiceprint)]
         if len(clips) == 2 and a is b and hasattr(a, "read"):
             raise AudioError(f"{clips[0].id}: one file object cannot be read as both sides. Open the file twice.")
@@ -279,6 +279,17 @@ class Model:
         adaptation = adapt(self.data, clips, self._only_embedder().embed_clips(clips, progress=progress))
         return Model(adaptation.model, workers=self._workers, float32=self._float32), adaptation
 
+    def with_faces(self, face_model: PathLike | None = None, *, system: FaceSystem = FACE_SYSTEM) -> "AudioVisual":
+        """Verify and score videos and photographs by voice and face.
+
+        `face_model` is `dlib` or a folder. The default is `EARMARK_FACE_MODEL`, or else `dlib`, which is downloaded.
+        """
+        from earmark.model.faces import open_face_model
+        from earmark.tasks.audio_visual import AudioVisual
+        from earmark.tasks.faces import Watcher
+
+        return AudioVisual(self, Watcher(open_face_model(face_model), system, self._workers, self._cluster))
+
     def save(self, path: PathLike) -> None:
         """Write a new model folder that needs no download."""
         write_model(path, self.data, complete=True)
@@ -313,6 +324,13 @@ class Gallery(gallery.Gallery):
     ) -> None:
         super().__init__(path, model, partial(load, workers=workers, float32=float32, cluster=cluster))
 
+    def with_faces(self, face_model: PathLike | None = None, *, system: FaceSystem = FACE_SYSTEM) -> "FaceGallery":
+        """Enrol, verify and identify by voice and face. By default it uses the face model that it remembers."""
+        from earmark.tasks.gallery_faces import FaceGallery, remembered_face_model
+
+        model = cast(Model, self.model)
+        return FaceGallery(self, model.with_faces(face_model or remembered_face_model(self.path), system=system))
+
     def verify_among(
         self,
         name: str,
@@ -341,13 +359,9 @@ class Gallery(gallery.Gallery):
     ) -> Identity:
         """Name the known person who is likeliest to be among those who speak in a recording."""
         require_calibration(self.model.data)
-        search = self._checked_search(false_accepts, runners_up)
+        search = self.checked_search(false_accepts, runners_up)
         voices = multi.voices_of(self.model.embedders, Clip(describe(audio), audio, Part(channel, start, end)))
         return multi.identify_among(search, voices, false_accepts, runners_up)
-
-
-def _both(value: Value | tuple[Value, Value]) -> tuple[Value, Value]:
-    return value if isinstance(value, tuple) else (value, value)
 
 
 def within(clip: Clip, part: Part) -> Clip:

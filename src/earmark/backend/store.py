@@ -16,6 +16,7 @@ from earmark.backend.chain import Backend
 from earmark.backend.channels import ChannelMap
 from earmark.backend.cohort import FEWEST_PEOPLE, Cohort
 from earmark.backend.cosine import Cosine
+from earmark.backend.face_calibration import FaceCalibration
 from earmark.backend.heavy_plda import HeavyTailedPlda
 from earmark.backend.plda import Plda
 from earmark.backend.quality import QualityTerms
@@ -35,6 +36,7 @@ KINDS: dict[str, type] = {
     "heavy-tailed-plda": HeavyTailedPlda,
     "cohort": Cohort,
     "calibration": Calibration,
+    "face-calibration": FaceCalibration,
     "quality-terms": QualityTerms,
     "thresholds": Thresholds,
     "graded-thresholds": GradedThresholds,

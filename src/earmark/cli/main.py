@@ -16,6 +16,7 @@ COMMANDS: list[str] = [
     "identify",
     "gallery",
     "diarize",
+    "faces",
     "embed",
     "score",
     "adapt",

@@ -10,6 +10,11 @@ from pathlib import Path
 from earmark.audio.reading import WHOLE, Audio, Part
 from earmark.errors import AudioError
 
+# For searching folders. HEIC cannot be read, but must not be passed over in silence.
+PHOTO_SUFFIXES = frozenset(
+    {".avif", ".bmp", ".gif", ".heic", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+)
+
 
 @dataclass(frozen=True)
 class Command:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from earmark.audio.reading import MEDIA_SUFFIXES, Part
 from earmark.errors import FormatError
-from earmark.formats.clip import Clip
+from earmark.formats.clip import PHOTO_SUFFIXES, Clip
 from earmark.formats.labels import CLIP_HEADING, PATH_HEADING, SPEAKER_HEADING, labels_in_path
 from earmark.formats.names import plain_name, unescape
 from earmark.formats.table import DELIMITERS, Fit, Layout, ListKind, find_layout
@@ -30,7 +30,8 @@ def _channel(text: str) -> int | None:
 def _path_fit(text: str, folder: Path) -> Fit:
     """`alice hello.wav` is a speaker and a path, unless a file has that name."""
     if not any(delimiter in text for delimiter in DELIMITERS):
-        return Fit.SURELY if "." + text.rpartition(".")[2].lower() in MEDIA_SUFFIXES else Fit(bool(text))
+        suffix = "." + text.rpartition(".")[2].lower()
+        return Fit.SURELY if suffix in MEDIA_SUFFIXES or suffix in PHOTO_SUFFIXES else Fit(bool(text))
     return Fit.SURELY if exists(find_file(text, folder)) else Fit.MAYBE
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from earmark.audio.reading import MEDIA_SUFFIXES, WHOLE
 from earmark.errors import FormatError
-from earmark.formats.clip import Clip
+from earmark.formats.clip import PHOTO_SUFFIXES, Clip
 from earmark.formats.clip_list import read_clip_list
 from earmark.formats.kaldi_data import read_data_directory
 from earmark.formats.labels import labels_in_path
@@ -18,16 +18,22 @@ LIST_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".list", ".lst"})
 
 
 def find_clips(
-    inputs: PathLike | Iterable[PathLike], *, root: PathLike | None = None, allow_commands: bool = False
+    inputs: PathLike | Iterable[PathLike],
+    *,
+    root: PathLike | None = None,
+    allow_commands: bool = False,
+    photos: bool = False,
 ) -> list[Clip]:
     """Find the clips of `inputs`, in order. No audio is opened, so a bad file fails later and alone.
 
     An id is a path from `root`. Without one it starts from the input folder, the list's folder or, for loose files,
     the nearest folder that holds them all. Kaldi's keys and a list's `id` column are ids as they stand.
+    With `photos`, folders are searched for photographs too.
     """
     paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(path) for path in inputs]
     base = None if root is None else Path(root)
-    found = [_expand(path, base, allow_commands) for path in paths]
+    suffixes = MEDIA_SUFFIXES | PHOTO_SUFFIXES if photos else MEDIA_SUFFIXES
+    found = [_expand(path, base, allow_commands, suffixes) for path in paths]
     loose = [absolute(path).parent for path, clips in zip(paths, found, strict=True) if clips is None]
     shared = Path(os.path.commonpath(loose)) if loose else Path()
     by_id: dict[str, Clip] = {}
@@ -46,7 +52,7 @@ def find_clips(
     return list(by_id.values())
 
 
-def _expand(path: Path, root: Path | None, allow_commands: bool) -> list[Clip] | None:
+def _expand(path: Path, root: Path | None, allow_commands: bool, suffixes: frozenset[str]) -> list[Clip] | None:
     """The clips that `path` holds, or None if it is itself a recording."""
     with reading(path):
         script = path / "wav.scp" if path.is_dir() else path
@@ -56,12 +62,12 @@ def _expand(path: Path, root: Path | None, allow_commands: bool) -> list[Clip] |
             prefix = _relative(path, root) if root else "."
             return [
                 Clip(Path(prefix, name).as_posix(), path / name, WHOLE, *labels_in_path(name))
-                for name in _media_under(path, "", frozenset())
+                for name in _media_under(path, "", frozenset(), suffixes)
             ]
         return read_clip_list(path, root=root) if path.suffix.lower() in LIST_SUFFIXES else None
 
 
-def _media_under(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[str]:
+def _media_under(folder: Path, prefix: str, ancestors: frozenset[Path], suffixes: frozenset[str]) -> Iterator[str]:
     """Yield the relative paths of media files in sorted order. Links are followed, except in a circle."""
     with reading(folder):
         real = folder.resolve()
@@ -70,8 +76,8 @@ def _media_under(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Itera
             if entry.name.startswith(".") or entry.name in ("__MACOSX", "$RECYCLE.BIN"):
                 continue
             if entry.is_dir():
-                yield from _media_under(folder / entry.name, f"{prefix}{entry.name}/", ancestors | {real})
-            elif Path(entry.name).suffix.lower() in MEDIA_SUFFIXES:
+                yield from _media_under(folder / entry.name, f"{prefix}{entry.name}/", ancestors | {real}, suffixes)
+            elif Path(entry.name).suffix.lower() in suffixes:
                 yield prefix + entry.name
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
 from urllib.parse import urlsplit
 
 from earmark.errors import ModelError
@@ -13,12 +14,14 @@ from earmark.extractors import campplus
 from earmark.extractors.spec import ExtractorSpec, Parts
 from earmark.output import cache_folder
 
+Content = TypeVar("Content")
+
 
 @dataclass(frozen=True)
-class Source:
+class Source(Generic[Content]):
     url: str
     sha256: str
-    read: Callable[[bytes], Parts]
+    read: Callable[[bytes], Content]
 
     @property
     def path(self) -> Path:
@@ -50,7 +53,7 @@ PUBLISHED_CAMPPLUS = ExtractorSpec(
 )
 
 
-def fetch(name: str, sources: Sequence[Source]) -> Parts:
+def fetch(name: str, sources: Sequence[Source[Content]], way_out: str = "") -> Content:
     """Read the first source that is in the cache, or else the first that can be downloaded."""
     for source in sources:
         if data := source.cached():
@@ -69,10 +72,8 @@ def fetch(name: str, sources: Sequence[Source]) -> Parts:
             return source.read(source.path.read_bytes())
         except (OSError, ValueError) as error:
             failures.append(f"{host}: {_cause(error)}")
-    raise ModelError(
-        f"{name}: could not be downloaded ({'; '.join(failures)}). Try again, or pass --model with a copy of "
-        f"{sources[0].path.name}, or use --model builtin, which works offline."
-    )
+    usual = f"pass --model with a copy of {sources[0].path.name}, or use --model builtin, which works offline"
+    raise ModelError(f"{name}: could not be downloaded ({'; '.join(failures)}). Try again, or {way_out or usual}.")
 
 
 def _cause(error: Exception) -> str:

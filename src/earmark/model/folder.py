@@ -13,6 +13,7 @@ import numpy as np
 
 from earmark.backend.calibration import Calibration
 from earmark.backend.chain import Backend
+from earmark.backend.face_calibration import FaceCalibration
 from earmark.backend.store import from_data, to_data
 from earmark.errors import EarmarkError, ModelError
 from earmark.extractors.foreign import foreign_id
@@ -40,6 +41,7 @@ class ModelData:
     calibration: Calibration | None = None  # Fuses the systems, too.
     card: Mapping[str, Any] = field(default_factory=dict)  # For people: `about`, `licence`, `eer` by test set.
     multi_speaker: Calibration | None = None  # Of the best LLR among the groups of a test with several people.
+    faces: tuple[FaceCalibration, ...] = ()  # For `--faces`: at most one for each face engine and system.
 
 
 def check_model_path(path: str | os.PathLike[str]) -> None:
@@ -72,6 +74,8 @@ def write_model(path: str | os.PathLike[str], model: ModelData, *, complete: boo
         manifest = {"format": FORMAT, "name": model.name, "card": dict(model.card)}
         if model.multi_speaker:
             manifest["multi_speaker"] = describe(model.multi_speaker, "multi_speaker")
+        if model.faces:
+            manifest["faces"] = [describe(each, "faces") for each in model.faces]
         text = json.dumps(manifest | {"systems": systems, "calibration": calibration}, indent=1)
         (draft / MANIFEST).write_text(text + "\n", encoding="utf-8")
         np.savez(draft / "scoring.npz", allow_pickle=False, **arrays)
@@ -100,7 +104,9 @@ def read_model(folder: Path) -> ModelData:
         if len(systems) != (len(calibration.slopes) if calibration else 1):
             raise ValueError("its systems do not match its calibration")
         multi = manifest.get("multi_speaker") and from_data(Calibration, manifest["multi_speaker"], arrays, path)
-        return ModelData(str(manifest["name"]), systems, calibration or None, dict(manifest["card"]), multi or None)
+        faces = tuple(from_data(FaceCalibration, each, arrays, path) for each in manifest.get("faces", ()))
+        card = dict(manifest["card"])
+        return ModelData(str(manifest["name"]), systems, calibration or None, card, multi or None, faces=faces)
 
 
 def _write_extractor(folder: Path, spec: ExtractorSpec | None, complete: bool) -> Any:

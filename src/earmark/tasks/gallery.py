@@ -46,6 +46,21 @@ class Enrolled:
         names = self.added + self.repeated
         return [{"name": name, "added": self.added[name], "repeated": self.repeated[name]} for name in names]
 
+    def doubt(self, entry: Entry, why: str) -> None:
+        self.doubts.append(
+            f"{entry.source}: was enrolled as {entry.name}, but {why}. If it is somebody else, take it out with "
+            f"`earmark gallery forget GALLERY NAME --clip {entry.voiceprint.clip_hash[:SHORT_HASH]}`."
+        )
+        warn(self.doubts[-1])
+
+    def unless_all_failed(self, clips: int) -> "Enrolled":
+        """Of this many clips, a bad one is a warning, or an error if none is good."""
+        if len(self.failures) == clips:
+            raise self.failures[0]
+        for error in self.failures:
+            warn(f"{error} The other clips were enrolled.")
+        return self
+
 
 class Gallery:
     """People in one file, and a model to recognise them with. `earmark.Gallery` is its public face."""
@@ -107,23 +122,19 @@ class Gallery:
         if not given:
             raise EarmarkError(f"There is nothing to enrol for {name}. Give one or more recordings.")
         result = Enrolled()
-        self._store([(name, source, voice) for source, voice in self._voices(given, part, vad)], result)
-        if len(result.failures) == len(given):
-            raise result.failures[0]
-        for error in result.failures:
-            warn(f"{error} The other clips were enrolled.")
-        return result
+        self.store([(name, source, voice) for source, voice in self._voices(given, part, vad)], result)
+        return result.unless_all_failed(len(given))
 
     def enroll_clips(self, clips: Sequence[Clip], *, vad: bool = True, progress: Progress | None = None) -> Enrolled:
         """Add each clip to its `speaker`, and go on past bad ones."""
         result, named = Enrolled(), []
         for clip in clips:
             try:
-                named.append(replace(clip, speaker=_label(clip.id, clip.speaker)))
+                named.append(replace(clip, speaker=label_of(clip.id, clip.speaker)))
             except FormatError as error:
                 result.failures.append(error)
         for batch in self._embedded(named, vad, progress):
-            self._store([(clip.speaker or "", describe(clip.id), voice) for clip, voice in batch], result)
+            self.store([(clip.speaker or "", describe(clip.id), voice) for clip, voice in batch], result)
         return result
 
     def identify(
@@ -139,7 +150,7 @@ class Gallery:
     ) -> Identity:
         """Name the speaker. At most the share `false_accepts` of strangers gets any name."""
         require_calibration(self.model.data)
-        search = self._checked_search(false_accepts, runners_up)
+        search = self.checked_search(false_accepts, runners_up)
         return search.identify(self._voice(sample, Part(channel, start, end), vad), false_accepts, runners_up)
 
     def identify_clips(
@@ -152,7 +163,7 @@ class Gallery:
         progress: Progress | None = None,
     ) -> Iterator[Identity | AudioError]:
         """Yield a result for each clip, or why there is none. Without a calibration it ranks, but names nobody."""
-        search = self._checked_search(false_accepts, runners_up)
+        search = self.checked_search(false_accepts, runners_up)
         for batch in self._embedded(clips, vad, progress):
             for _, voice in batch:
                 yield voice if isinstance(voice, AudioError) else search.identify(voice, false_accepts, runners_up)
@@ -251,9 +262,9 @@ class Gallery:
         if isinstance(source, Voiceprints) or Path(source).suffix.lower() in SUFFIXES:
             made = source if isinstance(source, Voiceprints) else read_embeddings(source)
             labels = speakers if speakers is None or isinstance(speakers, Mapping) else read_speakers(speakers)
-            names = [_label(i, labels_in_path(i)[0] if labels is None else labels.get(i)) for i in made.ids]
+            names = [label_of(i, labels_in_path(i)[0] if labels is None else labels.get(i)) for i in made.ids]
             self._check([made])
-            self._store(zip(names, map(describe, made.ids), zip(made), strict=True), result)
+            self.store(zip(names, map(describe, made.ids), zip(made), strict=True), result)
             return result
         if speakers is not None:
             raise EarmarkError(f"{source}: has its own names. Leave out --speakers, which is for embedding files.")
@@ -272,7 +283,7 @@ class Gallery:
             _add(tables, entries, model, result)
         return result
 
-    def _checked_search(self, false_accepts: float, runners_up: int) -> Search:
+    def checked_search(self, false_accepts: float, runners_up: int) -> Search:
         if calibration := self.model.data.calibration:
             calibration.threshold(false_accepts)  # Refuses a bad share, which dividing would hide.
         if runners_up < 0:
@@ -320,8 +331,10 @@ class Gallery:
             if voiceprints.extractor != system.extractor_id:
                 raise ModelError(f"{model.name}: is not known to have made these vectors. Embed the clips with it.")
 
-    def _store(self, clips: Iterable[tuple[str, str, Voice | AudioError]], result: Enrolled) -> None:
-        """Add (name, source, voice) in one transaction."""
+    def store(
+        self, clips: Iterable[tuple[str, str, Voice | AudioError]], result: Enrolled, faces: Sequence[Entry] = ()
+    ) -> None:
+        """Add (name, source, voice), and the entries in `faces`, in one transaction."""
         model, entries = self.model, []
         for name, source, voice in clips:
             if isinstance(voice, AudioError):
@@ -329,16 +342,16 @@ class Gallery:
                 continue
             clip = voice[0].clip_hash or hashlib.sha256(voice[0].vector.astype("<f4").tobytes()).hexdigest()[:32]
             entries += [Entry(name, source, replace(each, clip_hash=clip)) for each in voice]
-        if not entries:
+        if not (entries or faces):
             return
         with writing(self.path, create=True) as tables:
-            new = _add(tables, entries, model.source, result)
+            new = _add(tables, [*entries, *faces], model.source, result)
             doubts = {
                 key: f"is also enrolled as {min(others)}"
                 for key, entry in new.items()
                 if (others := set(tables.holders(key[1])) - {entry.name})
             }
-            people, stored = tables.voiceprints(entries[0].voiceprint.extractor, {person for person, _ in new})
+            people, stored = tables.voiceprints(extractors_of(model.data)[0], {person for person, _ in new})
         llrs = likeness_to_others(model.data, people, stored)
         for row in np.flatnonzero(llrs < 0).tolist():
             doubts[people[row], stored.ids[row]] = (
@@ -346,11 +359,7 @@ class Gallery:
             )
         for key, entry in new.items():
             if key in doubts:
-                result.doubts.append(
-                    f"{entry.source}: was enrolled as {entry.name}, but {doubts[key]}. If it is somebody else, "
-                    f"take it out with `earmark gallery forget GALLERY NAME --clip {key[1][:SHORT_HASH]}`."
-                )
-                warn(result.doubts[-1])
+                result.doubt(entry, doubts[key])
 
 
 def _voice_or_clip(sample: Sample, part: Part) -> Voice | Clip:
@@ -361,7 +370,7 @@ def _voice_or_clip(sample: Sample, part: Part) -> Voice | Clip:
     return Clip(describe(audio := cast(Audio, sample)), audio, part)
 
 
-def _label(clip: str, speaker: str | None) -> str:
+def label_of(clip: str, speaker: str | None) -> str:
     if not speaker:
         raise FormatError(f"{describe(clip)}: has no speaker. Put it in a folder named after one, or list its speaker.")
     try:

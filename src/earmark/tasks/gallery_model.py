@@ -40,7 +40,7 @@ def remembered_model(tables: Tables) -> str | None:
     gone, and only if it has the gallery's extractors.
     """
     remembered, extractors = tables.fact("model"), set(tables.extractors())
-    if not extractors:
+    if not tables.count():
         return None
     if remembered and remembered not in NAMED and exists(Path(remembered)):
         return remembered

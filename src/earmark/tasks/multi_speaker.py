@@ -71,7 +71,7 @@ def verify_among(
     best = max(verdicts, key=lambda verdict: verdict.score if verdict.llr is None else verdict.llr)
     if best.llr is None:
         return best
-    llr, threshold = _llrs(model, best.llr).item(), _thresholds(model, best.threshold, false_accepts).item()
+    llr, threshold = recording_llrs(model, best.llr).item(), _thresholds(model, best.threshold, false_accepts).item()
     return replace(best, llr=llr, threshold=threshold, same=llr >= threshold)
 
 
@@ -88,7 +88,7 @@ def identify_among(search: Search, voices: Sequence[Voice], false_accepts: float
     ranked = tuple(
         Candidate(
             search.names[person],
-            _llrs(model, scores[groups[person], person]).item() if model.calibration else None,
+            recording_llrs(model, scores[groups[person], person]).item() if model.calibration else None,
             raw[groups[person], person].item(),
         )
         for person in people
@@ -134,7 +134,7 @@ def score_among(
             thresholds[better] = _thresholds(model, needed[better], false_accepts)
     scored = np.isfinite(best)
     scores = np.where(scored, best, 0.0)
-    scores = np.where(scored, _llrs(model, scores), 0.0) if model.calibration else scores
+    scores = np.where(scored, recording_llrs(model, scores), 0.0) if model.calibration else scores
     return scores, None if false_accepts is None else scores >= thresholds
 
 
@@ -155,7 +155,7 @@ def _each(model: ModelData, false_accepts: float) -> float:
     return false_accepts / PEOPLE
 
 
-def _llrs(model: ModelData, best: np.ndarray | float | None) -> np.ndarray:
+def recording_llrs(model: ModelData, best: np.ndarray | float | None) -> np.ndarray:
     """From the best group's LLR to the recording's. With no fit, the person is as likely in any one of the groups."""
     llrs = np.atleast_1d(np.asarray(best, float))
     return model.multi_speaker.apply(llrs) if model.multi_speaker else llrs - np.log(PEOPLE)
@@ -164,4 +164,4 @@ def _llrs(model: ModelData, best: np.ndarray | float | None) -> np.ndarray:
 def _thresholds(model: ModelData, best: np.ndarray | float | None, false_accepts: float) -> np.ndarray:
     """The best group must pass its own threshold, which holds on any channel, and the recording the fitted one."""
     fitted = model.multi_speaker.threshold(false_accepts) if model.multi_speaker else -np.inf
-    return np.maximum(_llrs(model, best), fitted)
+    return np.maximum(recording_llrs(model, best), fitted)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from earmark.audio.reading import Part
 from earmark.backend.cosine import Cosine
 from earmark.errors import ModelError
 from earmark.formats.voiceprint import Voiceprint, Voiceprints, same_extractor
@@ -53,6 +54,18 @@ def compare(
     llr = model.calibration.apply(np.array([scores]), *measures).item()
     threshold = model.calibration.trial_thresholds(false_accepts, *measures).item()
     return Verdict(llr, llr >= threshold, threshold, seconds, scores[0])
+
+
+def two_parts(
+    channel: int | tuple[int | None, int | None] | None,
+    start: float | tuple[float, float],
+    end: float | tuple[float | None, float | None] | None,
+) -> list[Part]:
+    """The part of each of two recordings. A value is for both, or a pair for each."""
+    channels = channel if isinstance(channel, tuple) else (channel, channel)
+    starts = start if isinstance(start, tuple) else (start, start)
+    ends = end if isinstance(end, tuple) else (end, end)
+    return [Part(*values) for values in zip(channels, starts, ends, strict=True)]
 
 
 def score_name(model: ModelData) -> str:
