@@ -1,6 +1,6 @@
 """Fitting a whole back end: centre, whiten, LDA, length norm, scorer."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -23,6 +23,7 @@ class BackendSettings:
     lda: int | None = None  # Dimensions to keep. None skips LDA.
     whiten: bool = False  # After LDA, if there is one.
     length_norm: bool = True
+    length_norm_first: bool = field(default=False, kw_only=True)  # Before all else too, as is usual for i-vectors.
     shrinkage: float | None = None  # Of each covariance towards a sphere. None shrinks only where data is scarce.
     iterations: int = 10
     rank: int | None = None  # Of the heavy-tailed speaker space.
@@ -53,6 +54,9 @@ def train_backend(
     if speakers is None and settings.needs_speakers:
         raise FitError("PLDA and LDA need the speaker of each vector. Give labels, or use cosine scoring without LDA.")
     labels = [] if speakers is None else speakers
+    first = [LengthNorm()] if settings.length_norm_first else []
+    if first:
+        x, in_domain = _through(x, *first), None if in_domain is None else _through(in_domain, *first)
     if in_domain is not None:
         strength = default_strength(in_domain) if settings.strength is None else settings.strength
         x = _through(x, align(x, in_domain, settings.alignment, strength=strength))
@@ -64,7 +68,7 @@ def train_backend(
         steps.append(fit_whitening(_through(x, *steps), speakers, shrinkage=settings.shrinkage))
     if settings.length_norm:
         steps.append(LengthNorm())
-    backend = Backend(tuple(steps), pooling=settings.pooling)
+    backend = Backend((*first, *steps), pooling=settings.pooling)
     if settings.scorer == "cosine":
         return backend
     x = _through(x, *steps)

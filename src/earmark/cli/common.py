@@ -12,7 +12,10 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per re
 ModelName = Annotated[
     str | None,
     typer.Option(
-        "--model", "-m", metavar="MODEL", help="A name, a folder or a file.  [default: EARMARK_MODEL, or campplus]"
+        "--model",
+        "-m",
+        metavar="MODEL",
+        help="A name, a folder or a file. End it with +wpe to dereverberate.  [default: EARMARK_MODEL, or campplus]",
     ),
 ]
 Channel = Annotated[int | None, typer.Option(metavar="N", help="Use only this channel, counted from 1.")]

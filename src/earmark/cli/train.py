@@ -25,7 +25,8 @@ def train(
     system: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="compact (the default), tdnn, etdnn, ftdnn, retdnn, resnet34, resnet50 or campplus."
+            metavar="NAME",
+            help="compact (the default), tdnn, etdnn, ftdnn, retdnn, resnet34, resnet50, campplus or ivector.",
         ),
     ] = None,
     scale: Annotated[

@@ -2,10 +2,11 @@
 
 import hashlib
 import io
+from dataclasses import replace
 
 from earmark.errors import ModelError
 from earmark.extractors import campplus
-from earmark.extractors.spec import ExtractorSpec, Parts, extractor_id
+from earmark.extractors.spec import WPE, ExtractorSpec, Parts, extractor_id
 from earmark.frontend.features import FeatureSettings
 
 WINDOW_AND_SCALE = {"wespeaker": ("hamming", 32768.0), "3d-speaker": ("povey", 1.0)}
@@ -14,6 +15,8 @@ MAKERS = {("feats", "embs"): "wespeaker", ("feature", "embedding"): "3d-speaker"
 
 
 def foreign_id(graph: bytes, features: FeatureSettings) -> str:
+    if features.wpe:
+        return foreign_id(graph, replace(features, wpe=False)) + WPE
     is_campplus = features == campplus.FEATURES and hashlib.sha256(graph).hexdigest() == campplus.ONNX_SHA256
     return campplus.ID if is_campplus else extractor_id(graph, features)
 

@@ -1,7 +1,7 @@
 """Kaldi's `ark` archives, and the `scp` files that point into them."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, lru_cache
 from pathlib import Path
@@ -35,21 +35,24 @@ class Pointer(NamedTuple):
 def read_archive(path: PathLike) -> Iterator[tuple[str, np.ndarray]]:
     """Yield each key and array of an ark file, or of an scp file if the name ends in `.scp`."""
     if Path(path).suffix.lower() != ".scp":
-        yield from _entries(path, load(path))
+        yield from entries(path, load(path))
         return
     opened = lru_cache(maxsize=64)(load)
     for pointer in read_pointers(path):
         yield pointer.key, _follow(pointer, opened(pointer.file))
 
 
-def _entries(path: PathLike, data: Bytes) -> Iterator[tuple[str, np.ndarray]]:
+def entries(
+    path: PathLike, data: Bytes, decode: Callable[[Bytes, int], tuple[np.ndarray, int]] = decode, what: str = _ARCHIVE
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Walk an archive. `decode` gives the object at a byte and its end, and `what` names the archive in errors."""
     at = 0
     while match := _KEY.match(data, at):
         key = _key(match[1])
-        with parsing(f"{path}, at {excerpt(key)}", _ARCHIVE):
+        with parsing(f"{path}, at {excerpt(key)}", what):
             array, at = decode(data, match.end())
         yield key, array
-    with parsing(path, _ARCHIVE):
+    with parsing(path, what):
         if data[at:].strip():
             raise ValueError("bytes left over")
 
@@ -100,8 +103,8 @@ def read_ark_vectors(path: PathLike) -> tuple[list[str], np.ndarray]:
             offsets = np.cumsum([len(key) + 1 + size for key in keys]) - size
             if (vectors := _gather(data, offsets)) is not None:
                 return [_key(key) for key in keys], vectors
-    entries = list(_entries(path, data))
-    return [key for key, _ in entries], _stack(path, entries)
+    found = list(entries(path, data))
+    return [key for key, _ in found], _stack(path, found)
 
 
 def read_pointed_vectors(pointers: Sequence[Pointer]) -> np.ndarray:

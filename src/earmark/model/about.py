@@ -8,7 +8,7 @@ from earmark.model.folder import ModelData, System
 
 
 def about(model: ModelData) -> dict[str, Any]:
-    downloads = any(system.extractor is PUBLISHED_CAMPPLUS for system in model.systems)
+    downloads = any(each.extractor and each.extractor.parts is PUBLISHED_CAMPPLUS.parts for each in model.systems)
     return {
         **{"name": model.name, **model.card},
         "installed": not downloads or any(source.cached() for source in CAMPPLUS_SOURCES),
@@ -20,7 +20,8 @@ def about(model: ModelData) -> dict[str, Any]:
 def _system(system: System) -> dict[str, str]:
     facts = {"extractor": system.extractor_id or "unknown"}
     if spec := system.extractor:
-        facts["features"] = f"{spec.features.size} {spec.features.kind} at {spec.features.rate} Hz"
+        kind = spec.features.kind + " and bottleneck inputs" * spec.features.bottleneck
+        facts["features"] = f"{spec.features.size} {kind} at {spec.features.rate} Hz"
     backend = system.backend
     steps = [step for step in (*backend.transforms, backend.scorer, backend.cohort) if step is not None]
     return facts | {"backend": " > ".join(NAMES[type(step)] for step in steps)}

@@ -122,7 +122,7 @@ def _write_extractor(folder: Path, spec: ExtractorSpec | None, complete: bool) -
     for name, data in files.items():
         (folder / name).write_bytes(data)
     return {
-        "kind": "network",
+        "kind": spec.kind,
         "network": dict(spec.network),
         "features": asdict(spec.features),
         "tape": parts.layout and asdict(parts.layout),
@@ -135,10 +135,10 @@ def _read_extractor(folder: Path, data: Any, wanted_id: str) -> ExtractorSpec | 
         return None
     if data == "campplus" and wanted_id == PUBLISHED_CAMPPLUS.id:
         return PUBLISHED_CAMPPLUS
-    if data["kind"] != "network":
-        raise ValueError(f"the kind of extractor {data['kind']!r} is unknown")
+    if (kind := data["kind"]) not in ("network", "ivector"):
+        raise ValueError(f"the kind of extractor {kind!r} is unknown")
     features, layout = FeatureSettings(**data["features"]), data["tape"] and Layout(**data["tape"])
-    hashes = dict(data["sha256"])
+    hashes, foreign = dict(data["sha256"]), kind == "network" and not layout
 
     def checked(name: str) -> bytes:
         with _undamaged(folder / name) as path:
@@ -147,14 +147,14 @@ def _read_extractor(folder: Path, data: Any, wanted_id: str) -> ExtractorSpec | 
         return content
 
     def parts() -> Parts:
-        graph = checked("graph.onnx")
+        graph = checked("graph.onnx") if kind == "network" else b""
         with _undamaged(folder / "weights.npz") as path:
-            weights = dict(np.load(path)) if layout else {}
-            if (extractor_id(weights, features) if layout else foreign_id(graph, features)) != wanted_id:
+            weights = {} if foreign else dict(np.load(path))
+            if (foreign_id(graph, features) if foreign else extractor_id(weights, features)) != wanted_id:
                 raise ValueError("the weights or the feature settings were changed")
         return Parts(graph, weights, layout, checked("int8.npz") if "int8.npz" in hashes else None)
 
-    return ExtractorSpec(wanted_id, features, parts, dict(data["network"]))
+    return ExtractorSpec(wanted_id, features, parts, dict(data["network"]), kind)
 
 
 @contextmanager

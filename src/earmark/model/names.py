@@ -9,7 +9,8 @@ from earmark.backend.chain import Backend
 from earmark.errors import ModelError
 from earmark.extractors import campplus
 from earmark.extractors.foreign import foreign_spec
-from earmark.extractors.spec import ExtractorSpec
+from earmark.extractors.spec import WPE, ExtractorSpec
+from earmark.formats.text import exists
 from earmark.model.folder import MANIFEST, ModelData, System, read_model
 
 DEFAULT = "campplus"
@@ -18,8 +19,13 @@ LARGEST_FILE = 2**31  # ONNX's own limit.
 
 
 def open_model(model: str | os.PathLike[str] | None = None) -> ModelData:
-    """Open a name, a model folder, the CAM++ checkpoint or an ONNX file. A name wins over a folder of that name."""
+    """Open a name, a model folder, the CAM++ checkpoint or an ONNX file. A name wins over a folder of that name.
+
+    `+wpe` after any of them adds dereverberation.
+    """
     model = model or os.environ.get("EARMARK_MODEL") or DEFAULT
+    if (plain := without_wpe(model)) != model:
+        return _with_wpe(open_model(plain))
     if isinstance(model, str) and model in NAMED:
         return read_model(NAMED[model])
     path = Path(model).expanduser()
@@ -30,6 +36,24 @@ def open_model(model: str | os.PathLike[str] | None = None) -> ModelData:
         return ModelData(path.stem, [System(spec, spec.id, Backend())])
     named = open_model("campplus")
     return replace(named, systems=[replace(named.systems[0], extractor=spec)])
+
+
+def without_wpe(model: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    """`model` less its `+wpe`, unless that is part of the name of a file or a folder."""
+    plain = os.fspath(model).removesuffix(WPE) or model
+    if isinstance(model, str) and plain in NAMED:
+        return plain
+    return model if plain == os.fspath(model) or exists(Path(model).expanduser()) else Path(plain)
+
+
+def _with_wpe(model: ModelData) -> ModelData:
+    """It keeps the back ends and the calibration, but not the error rates on the card."""
+    specs = [system.extractor.with_wpe() for system in model.systems if system.extractor]
+    if len(specs) < len(model.systems):
+        raise ModelError(f"{model.name}: has no extractor, so it hears no audio to dereverberate. Leave out {WPE}.")
+    systems = [replace(old, extractor=new, extractor_id=new.id) for old, new in zip(model.systems, specs, strict=True)]
+    card = {key: value for key, value in model.card.items() if key != "eer"}
+    return replace(model, name=model.name.removesuffix(WPE) + WPE, systems=systems, card=card)
 
 
 def _read_file(path: Path) -> ExtractorSpec:

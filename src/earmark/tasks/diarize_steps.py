@@ -15,6 +15,7 @@ from earmark.extractors import vad
 from earmark.formats.clip import Clip
 from earmark.frontend.features import finish
 from earmark.frontend.quality import VOICE
+from earmark.frontend.wpe import dereverberate
 from earmark.tasks.embed import Embedder, Progress
 from earmark.tasks.speech import FRAME_RATE, analyse_span, listening_rate, regroup
 from earmark.tasks.workers import threads
@@ -135,7 +136,7 @@ def _hear(embedder: Embedder, rate: int, samples: np.ndarray | _End) -> _Heard |
     if isinstance(samples, _End):
         return samples
     settings = embedder.spec.features
-    span = analyse_span(samples, rate, settings)
+    span = analyse_span(dereverberate(samples, rate) if settings.wpe else samples, rate, settings)
     # A span's last frames would reach into the next span, so they are missing. They are like the one before.
     frames = np.minimum(np.arange(len(samples) * FRAME_RATE // rate), len(span.speech) - 1)[: len(span.speech) * 3]
     loudness = span.fbank[:, VOICE].mean(axis=1)[frames]

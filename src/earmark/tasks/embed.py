@@ -19,6 +19,7 @@ from earmark.tasks.speech import Speech
 from earmark.tasks.workers import threads, usual_workers
 
 if TYPE_CHECKING:
+    from earmark.extractors.ivector import IvectorExtractor
     from earmark.extractors.windows import WindowExtractor
 
 
@@ -58,7 +59,7 @@ class Embedder:
         if workers is not None and workers < 1:
             raise EarmarkError(f"There cannot be {workers} workers. Give 1 or more.")
         self.spec, self.workers, self._float32 = spec, workers or usual_workers(), float32
-        self._extractor: WindowExtractor | None = None
+        self._extractor: WindowExtractor | IvectorExtractor | None = None
         self._loading = threading.Lock()
         self.cluster = cluster
 
@@ -70,13 +71,20 @@ class Embedder:
         vars(self).update(state, workers=usual_workers(), _loading=threading.Lock())
 
     @property
-    def extractor(self) -> "WindowExtractor":
-        from earmark.extractors.windows import WindowExtractor
-
+    def extractor(self) -> "WindowExtractor | IvectorExtractor":
         with self._loading:
             if self._extractor is None:
-                self._extractor = WindowExtractor(self.spec, streams=self.workers, float32=self._float32)
+                self._extractor = self._load()
         return self._extractor
+
+    def _load(self) -> "WindowExtractor | IvectorExtractor":
+        if self.spec.kind == "ivector":
+            from earmark.extractors.ivector import IvectorExtractor
+
+            return IvectorExtractor(self.spec)
+        from earmark.extractors.windows import WindowExtractor
+
+        return WindowExtractor(self.spec, streams=self.workers, float32=self._float32)
 
     def embed_clips(
         self, clips: Sequence[Clip], *, vad: bool = True, progress: Progress | None = None, shards: Path | None = None

@@ -9,7 +9,7 @@ from earmark.errors import ModelError
 from earmark.formats.gallery import Tables
 from earmark.formats.text import PathLike, absolute, exists
 from earmark.model.folder import ModelData
-from earmark.model.names import DEFAULT, NAMED, open_model
+from earmark.model.names import DEFAULT, NAMED, open_model, without_wpe
 from earmark.tasks.embed import Embedder
 
 
@@ -26,7 +26,7 @@ class Loaded(Protocol):
 def model_source(model: PathLike | None) -> str:
     """The name or the whole path that opens `model` again, from any folder."""
     model = model or os.environ.get("EARMARK_MODEL") or DEFAULT
-    return model if isinstance(model, str) and model in NAMED else str(absolute(Path(model).expanduser()))
+    return str(model if without_wpe(model) in NAMED else absolute(Path(model).expanduser()))
 
 
 def extractors_of(model: ModelData) -> list[str]:
@@ -42,13 +42,14 @@ def remembered_model(tables: Tables) -> str | None:
     remembered, extractors = tables.fact("model"), set(tables.extractors())
     if not tables.count():
         return None
-    if remembered and remembered not in NAMED and exists(Path(remembered)):
+    plain = without_wpe(remembered or "")
+    if plain and plain not in NAMED and exists(Path(plain)):
         return remembered
     if usual := os.environ.get("EARMARK_MODEL"):
         with suppress(ModelError):
             if set(extractors_of(open_model(usual))) == extractors:
                 return usual
-    if remembered in NAMED:
+    if plain in NAMED:
         return remembered
     cause = f"its model {remembered} is no longer there" if remembered else "its model was never saved"
     raise ModelError(

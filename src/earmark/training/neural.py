@@ -8,17 +8,14 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 
-from earmark.backend.chain import Backend
 from earmark.errors import FitError, ModelError, warn
 from earmark.extractors.spec import ExtractorSpec
 from earmark.formats.inputs import Clip
 from earmark.frontend.features import finish
 from earmark.metrics.detection import eer
-from earmark.model.folder import ModelData, System, write_model
 from earmark.model.names import open_model
 from earmark.networks.base import Network
 from earmark.networks.catalogue import NETWORKS
-from earmark.tasks.embed import Embedder
 from earmark.tasks.fingerprints import fingerprint
 from earmark.tasks.pairs import trials
 from earmark.training.batches import Batches, Crops
@@ -28,7 +25,7 @@ from earmark.training.held_out import split
 from earmark.training.job import Job, Outcome
 from earmark.training.loop import History, fit
 from earmark.training.processes import Place, take_place
-from earmark.training.scoring import calibrate, embed_copies, evenly, fit_backend
+from earmark.training.scoring import write_system
 from earmark.training.settings import DataSettings, NeuralSettings, ScoringSettings
 
 VALIDATION_FRAMES = 600
@@ -77,7 +74,8 @@ def train_neural(job: Job, settings: NeuralSettings) -> Outcome | None:
         "last_eer": round(float(history.eer[-1]), 2),
     }
     spec = export(network, settings.features, about={"name": settings.network, "width": settings.width})
-    eers = write_system(job, settings, spec, clips, held)
+    about = f"A {settings.network} network, {f'fine-tuned from {job.start}' if job.start else 'trained'}"
+    eers = write_system(job, spec, clips, held, settings.augment, settings.scoring, about)
     return Outcome(facts, eers, curves(history), [failure for corpus in corpora for failure in corpus.failures])
 
 
@@ -146,23 +144,6 @@ def held_out_eer(corpus: Corpus, clips: Sequence[Clip], network: Network) -> flo
         raise FitError("Training diverged: the embeddings are no longer numbers. Lower the setting rate.")
     vectors = normalize(vectors - vectors.mean(dim=0))
     return eer((vectors @ vectors.T).numpy()[first, second], same)
-
-
-def write_system(
-    job: Job, settings: NeuralSettings, spec: ExtractorSpec, clips: Sequence[Clip], held: Sequence[Clip]
-) -> dict[str, float]:
-    """Fit the back end on the training clips and the calibration on the others. Returns the held-out EERs."""
-    if not job.scored:
-        write_model(job.output, ModelData(job.output.name, [System(spec, spec.id, Backend())]))
-        return {}
-    copies = partial(embed_copies, embed=Embedder(spec).embed, augment=settings.augment, progress=job.progress)
-    backend = fit_backend(copies(evenly(clips, settings.scoring.clips), voices=clips), settings.scoring)
-    calibration, eers = calibrate(backend, copies(held, voices=clips))
-    how = f"fine-tuned from {job.start}" if job.start else "trained"
-    about = f"A {settings.network} network, {how} on {len({clip.speaker for clip in clips})} speakers."
-    card = {"about": about, "eer": {f"held out, {name}": value for name, value in eers.items()}}
-    write_model(job.output, ModelData(job.output.name, [System(spec, spec.id, backend)], calibration, card))
-    return eers
 
 
 def curves(history: History) -> dict[str, np.ndarray]:

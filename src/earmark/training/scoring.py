@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
@@ -14,15 +15,18 @@ from earmark.backend.quality import SPEECH_SECONDS
 from earmark.backend.training import train_backend
 from earmark.backend.transforms import Centre, LengthNorm
 from earmark.errors import AudioError, FitError
+from earmark.extractors.spec import ExtractorSpec
 from earmark.formats.inputs import Clip
 from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.metrics.detection import eer
+from earmark.model.folder import ModelData, System, write_model
+from earmark.tasks.embed import Embedder
 from earmark.tasks.pairs import trials
 from earmark.training.augment import Augmenter, AugmentSettings
 from earmark.training.corpus import augmenter_for, samples_of
 from earmark.training.denoiser import train_denoiser
 from earmark.training.held_out import by_speaker
-from earmark.training.job import Progress
+from earmark.training.job import Job, Progress
 from earmark.training.settings import ScoringSettings
 
 RATE = 16000
@@ -131,3 +135,30 @@ def calibrate(backend: Backend, held: Copies) -> tuple[Calibration, dict[str, fl
     sides = ({name: values[side] for name, values in measures.items()} for side in (enrol, test))
     terms = list(measures) if held.speakers.max() + 1 >= SPEAKERS_FOR_QUALITY else []
     return Calibration.fit(scores, labels, *sides, terms=terms, conditions=pairings), eers
+
+
+def write_system(
+    job: Job,
+    spec: ExtractorSpec,
+    clips: Sequence[Clip],
+    held: Sequence[Clip],
+    augment: AugmentSettings,
+    settings: ScoringSettings,
+    about: str,
+) -> dict[str, float]:
+    """Fit the back end on the training clips and the calibration on the others. Returns the held-out EERs.
+
+    `about` opens the sentence on the model's card, which ends with the number of speakers.
+    """
+    if not job.scored:
+        write_model(job.output, ModelData(job.output.name, [System(spec, spec.id, Backend())]))
+        return {}
+    copies = partial(embed_copies, embed=Embedder(spec).embed, augment=augment, progress=job.progress)
+    backend = fit_backend(copies(evenly(clips, settings.clips), voices=clips), settings)
+    calibration, eers = calibrate(backend, copies(held, voices=clips))
+    card = {
+        "about": f"{about} on {len({clip.speaker for clip in clips})} speakers.",
+        "eer": {f"held out, {name}": value for name, value in eers.items()},
+    }
+    write_model(job.output, ModelData(job.output.name, [System(spec, spec.id, backend)], calibration, card))
+    return eers

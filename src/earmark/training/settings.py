@@ -22,6 +22,11 @@ def require(holds: bool, name: str, value: object, wanted: str) -> None:
         raise EarmarkError(f"The setting {name} is {value!r}. Make it {wanted}.")
 
 
+def require_within(settings: object, limits: Mapping[str, tuple[float, float]]) -> None:
+    for name, (low, high) in limits.items():
+        require(low <= getattr(settings, name) <= high, name, getattr(settings, name), f"{low:g} to {high:g}")
+
+
 @dataclass(frozen=True)
 class DataSettings:
     """Which speech is learned from, and how it is stored."""
@@ -105,8 +110,7 @@ class NeuralSettings:
             "validations": (1, 10_000),
             "seed": (0, 2**32),
         }
-        for name, (low, high) in limits.items():
-            require(low <= getattr(self, name) <= high, name, getattr(self, name), f"{low:g} to {high:g}")
+        require_within(self, limits)
         require(self.softmax_epochs + self.margin_epochs > 0, "margin_epochs", 0, "more than 0, or set softmax_epochs")
         require(self.batch % 2 == 0, "batch", self.batch, "even, since crops are drawn in pairs")
         unchanged = self.augment.speeds == (1.0,)
@@ -149,7 +153,7 @@ def changed(settings: Any, table: Mapping[str, Any], folder: Path = Path()) -> A
             values[name] = changed(current, value, folder)
         else:
             values[name] = _typed(name, value, kinds[name])
-            if name.endswith("_folder"):
+            if name.endswith(("_folder", "_file")):
                 values[name] = str(folder / Path(value).expanduser())
     return replace(settings, **values)
 

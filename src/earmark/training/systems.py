@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 
 from earmark.errors import EarmarkError
+from earmark.training.ivector import train_ivector
+from earmark.training.ivector_settings import ivector_settings
 from earmark.training.job import Job, Outcome
 from earmark.training.neural import train_neural, trainable_extractor
 from earmark.training.settings import NeuralSettings, changed
@@ -61,6 +63,7 @@ SYSTEMS = {
     "resnet34": network("resnet34", 0.25, TWO_STAGES),
     "resnet50": network("resnet50", 0.25, TWO_STAGES),
     "campplus": network("campplus", 0.25, {"features": {"bands": 80, "normalise": "mean"}}),
+    "ivector": Trainable(ivector_settings, train_ivector),
 }
 
 
