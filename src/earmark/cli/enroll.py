@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from earmark.cli import common
+from earmark.cli.faces import BoxFile, BoxList, FaceModel, Faces, FaceSystem, face_options
 from earmark.cli.gallery import GalleryModel, GalleryPath, report_enrolled
 from earmark.errors import EarmarkError, warn
 
@@ -32,6 +33,11 @@ def enroll(
     check_voices: Annotated[
         bool, typer.Option(help="Warn of a clip with several voices. It about doubles the time.")
     ] = True,
+    faces: Faces = False,
+    face_model: FaceModel = None,
+    face_system: FaceSystem = None,
+    box: BoxList = None,
+    boxes: BoxFile = None,
     model: GalleryModel = None,
     root: common.Root = None,
     channel: common.Channel = None,
@@ -43,7 +49,7 @@ def enroll(
     workers: common.Workers = None,
     json: common.Json = False,
 ) -> None:
-    """Add recordings of a person to a gallery, which is made if need be.
+    """Add recordings of a person, or with --faces videos and photographs too, to a new or existing gallery.
 
     A bad file is named and left out, and the exit status is then 2.
     """
@@ -51,6 +57,7 @@ def enroll(
 
     from earmark.api import Gallery, within
     from earmark.audio.reading import Part
+    from earmark.formats.boxes import Box
     from earmark.formats.gallery_names import person_name
     from earmark.formats.inputs import find_clips
     from earmark.tasks.diarize_enrol import several_voices, voice_of_speaker
@@ -60,10 +67,13 @@ def enroll(
     person, part = None if name is None else person_name(name), Part(channel, start, end)
     if person and Path(person).suffix and Path(person).is_file():
         raise EarmarkError(f"{person}: is a file, where the NAME belongs. Put the person's name before the files.")
+    engine = face_options(faces, face_model, face_system, box, boxes)
+    if faces and (speaker is not None or rttm):
+        raise EarmarkError("Nothing says which face goes with --speaker. Enrol the voice so, and then a photograph.")
     clips, unread = [], []
     for given in labelled or files or ():
         try:
-            found = find_clips(given, root=root, allow_commands=allow_commands)
+            found = find_clips(given, root=root, allow_commands=allow_commands, photos=faces)
             clips += [within(replace(clip, speaker=person or clip.speaker), part) for clip in found]
         except EarmarkError as error:
             unread.append(error)
@@ -73,8 +83,14 @@ def enroll(
         if speaker is None or person is None or len(clips) != 1:
             raise EarmarkError("To enrol one speaker of a recording, give a NAME, one FILE and --speaker.")
         return report_enrolled(known.enroll(person, voice_of_speaker(known.model, clips[0], speaker, rttm)), json)
+    if box and (boxes or len(clips) > 1):
+        raise EarmarkError("--box is for one FILE. For several, list all their boxes in --boxes.")
     with common.progress_bar("Enrolling") as progress:
-        result = known.enroll_clips(clips, vad=vad, progress=progress)
+        if faces:
+            marked = boxes or {clip.id: [Box.parse(text) for text in box or ()] for clip in clips}
+            result = known.with_faces(**engine).enroll_clips(clips, boxes=marked, vad=vad, progress=progress)
+        else:
+            result = known.enroll_clips(clips, vad=vad, progress=progress)
     if check_voices and result.added:
         with common.progress_bar("Checking") as progress:
             doubts = several_voices(known.model, [clip for clip in clips if clip.speaker], progress)

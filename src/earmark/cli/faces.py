@@ -2,12 +2,16 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from earmark.cli import common
 from earmark.errors import EarmarkError
+
+if TYPE_CHECKING:
+    from earmark.tasks.audio_visual import AvVerdict
+    from earmark.tasks.gallery_faces import AvIdentity
 
 
 class System(StrEnum):
@@ -42,6 +46,13 @@ def face_options(wanted: bool, model: str | None, system: System | None, *boxes:
     if not wanted and (model or system or any(boxes)):
         raise EarmarkError("A face model, a face system or a box is given, but faces are not used. Add --faces.")
     return {"face_model": model} | ({"system": system.value} if system else {})
+
+
+def both_llrs(result: "AvVerdict | AvIdentity") -> str:
+    """The voice's and the face's LLR, and why either is absent."""
+    llrs = {"voice": result.voice_llr, "face": result.face_llr}
+    words = ", ".join(f"no {kind} LLR" if llr is None else f"{kind} LLR {llr:.1f}" for kind, llr in llrs.items())
+    return f"{words} ({'; '.join(result.missing)})" if result.missing else words
 
 
 @faces.command()

@@ -127,10 +127,11 @@ def model(
 
 
 def report_enrolled(result: "Enrolled", json: bool) -> None:
-    for name in result.added + result.repeated:
-        added, repeated = result.added[name], result.repeated[name]
-        if json:
-            print_json({"name": name, "added": added, "repeated": repeated})
-        else:
+    if json:
+        for person in result.as_json():
+            print_json(person)
+    else:
+        for name in result.added + result.repeated:
+            added, repeated = result.added[name], result.repeated[name]
             print(f"{name}: added {added:,} clip{'s' * (added != 1)}{f', {repeated:,} already there' * (repeated > 0)}")
     report_failures(result.failures)

@@ -1,11 +1,14 @@
 """`earmark score`"""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from earmark.cli import common
+from earmark.cli.faces import BoxFile, Enrolments, FaceModel, Faces, FaceSystem, face_options
 from earmark.errors import EarmarkError, warn
 
 
@@ -17,9 +20,7 @@ def score(
     embeddings: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="Score stored voiceprints, not audio. May be repeated.")
     ] = None,
-    enrolments: Annotated[
-        Path | None, typer.Option(metavar="MAP", help="The clips of each enrolled model: `model clip clip...`.")
-    ] = None,
+    enrolments: Enrolments = None,
     cohort: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Normalise the scores against these impostors' embeddings.")
     ] = None,
@@ -30,6 +31,10 @@ def score(
         float | None, typer.Option(metavar="SHARE", help=f"{common.FALSE_ACCEPTS_HELP} Adds a column of decisions.")
     ] = None,
     multi_speaker: Annotated[bool, typer.Option("--multi-speaker", help="A test may hold several people.")] = False,
+    faces: Faces = False,
+    face_model: FaceModel = None,
+    face_system: FaceSystem = None,
+    boxes: BoxFile = None,
     nist: Annotated[bool, typer.Option("--nist", help="Write NIST's layout, with a header.")] = False,
     channel: common.Channel = None,
     start: common.Start = 0.0,
@@ -37,29 +42,40 @@ def score(
     vad: common.Vad = True,
     float32: common.Float32 = False,
     workers: common.Workers = None,
+    cluster: common.Cluster = None,
 ) -> None:
     """Score a list of trials.
 
     Each file is embedded once. A trial with a bad file gets 0 and is rejected, and the exit status is then 2.
+    With --faces, SCORES has the fused LLRs, and SCORES.voice and SCORES.face have the two that were fused.
     """
     from earmark.api import load
     from earmark.audio.reading import MEDIA_SUFFIXES
+    from earmark.formats.clip import PHOTO_SUFFIXES
     from earmark.formats.scores import write_scores
     from earmark.output import check_writable
     from earmark.tasks.verify import score_name
 
-    check_writable(output, trials, enrolments, cohort, *embeddings or ())
-    if output.suffix.lower() in MEDIA_SUFFIXES:
+    engine = face_options(faces, face_model, face_system, boxes)
+    if faces and (embeddings or cohort):
+        raise EarmarkError("--faces needs the recordings, and calibrated scores. Leave out --embeddings and --cohort.")
+    # A pipe, or /dev/stdout, has no place beside it.
+    plain = faces and not output.is_symlink() and (output.is_file() or not output.exists())
+    beside = {kind: Path(f"{output}.{kind}") for kind in ("voice", "face") if plain}
+    for path in output, *beside.values():
+        check_writable(path, trials, enrolments, cohort, boxes, *embeddings or ())
+    if output.suffix.lower() in MEDIA_SUFFIXES | PHOTO_SUFFIXES:
         raise EarmarkError(f"{output}: is the name of a recording, but scores are text. Choose another name.")
-    loaded = load(model, workers=workers, float32=float32)
+    loaded = load(model, workers=workers, float32=float32, cluster=cluster)
+    if faces:
+        run: Callable[..., Any] = partial(loaded.with_faces(**engine).score, boxes=boxes)
+    else:
+        run = partial(loaded.score, embeddings=embeddings or (), cohort=cohort, top=top or None)
     with common.progress_bar("Embedding") as progress:
-        scored = loaded.score(
+        scored = run(
             trials,
             root=root,
-            embeddings=embeddings or (),
             enrolments=enrolments,
-            cohort=cohort,
-            top=top or None,
             false_accepts=false_accepts,
             channel=channel,
             start=start,
@@ -68,7 +84,11 @@ def score(
             multi_speaker=multi_speaker,
             progress=progress,
         )
+    for kind, path in beside.items():
+        write_scores(path, scored.trials, getattr(scored, kind).astype("float32"), nist=nist)
     write_scores(output, scored.trials, scored.scores.astype("float32"), scored.accepted, nist=nist)
+    for note in scored.missing if faces else ():
+        warn(f"{note}.")
     if (name := score_name(loaded.data)) != "llr":
         warn(f"{loaded.data.name}: has no calibration, so each line has a raw {name}. See `earmark calibrate`.")
     common.report_failures(scored.failures.values())

@@ -1,14 +1,17 @@
 """`earmark verify`"""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
 
 import typer
 
 from earmark.cli.common import FALSE_ACCEPTS_HELP, Float32, Json, ModelName, Vad, print_json
+from earmark.cli.faces import BoxList, FaceModel, Faces, FaceSystem, both_llrs, face_options
 from earmark.errors import EarmarkError
+
+if TYPE_CHECKING:
+    from earmark.tasks.audio_visual import AvVerdict
 
 TWICE = "Give it twice to set A and B apart."
 Value = TypeVar("Value")
@@ -28,6 +31,10 @@ def verify(
     multi_speaker: Annotated[
         bool, typer.Option("--multi-speaker", help="B may hold several people: is A among them?")
     ] = False,
+    faces: Faces = False,
+    face_model: FaceModel = None,
+    face_system: FaceSystem = None,
+    box: BoxList = None,
     vad: Vad = True,
     float32: Float32 = False,
     json: Json = False,
@@ -36,45 +43,61 @@ def verify(
 
     The exit status is 0 for the same speaker, 1 for different speakers and 2 for an error.
     """
-    from earmark.api import Gallery, load
+    from earmark.api import Gallery, Model, load
     from earmark.report.words import in_words
     from earmark.tasks.score import require_calibration
     from earmark.tasks.verify import score_name
 
     channels, starts = _pair("--channel", channel or [None]), _pair("--start", start or [0.0])
     ends = _pair("--end", end or [None])
-    if gallery is None:
-        loaded = load(model, float32=float32)
-        verdict = loaded.verify(
-            Path(a),
-            b,
-            false_accepts=false_accepts,
-            channel=channels,
-            start=starts,
-            end=ends,
-            vad=vad,
-            multi_speaker=multi_speaker,
-        )
-        data = loaded.data
+    engine = face_options(faces, face_model, face_system, box)
+    if gallery is not None and any(first != second for first, second in (channels, starts, ends)):
+        raise EarmarkError("With --gallery there is one recording. Give --channel, --start and --end only once.")
+    if gallery is not None and box:
+        raise EarmarkError("With --gallery the face is already enrolled. Leave out --box.")
+    both: dict[str, Any] = {"false_accepts": false_accepts, "channel": channels, "start": starts, "end": ends}
+    one: dict[str, Any] = {"false_accepts": false_accepts, "channel": channels[1], "start": starts[1], "end": ends[1]}
+    known = None if gallery is None else Gallery(gallery, model, float32=float32)
+    loaded = load(model, float32=float32) if known is None else cast(Model, known.model)
+    if faces:
+        from earmark.formats.boxes import Box
+
+        if known is None:
+            judge, boxes = loaded.with_faces(**engine), [Box.parse(text) for text in box or ()]
+            seen = judge.verify(Path(a), b, boxes=boxes, vad=vad, multi_speaker=multi_speaker, **both)
+        else:
+            people = known.with_faces(**engine)
+            judge, seen = people.judge, people.verify(a, b, vad=vad, multi_speaker=multi_speaker, **one)
+        _print_with_faces(seen, json)
+        if seen.llr is None:
+            judge.require_calibration()
+        raise typer.Exit(0 if seen.same else 1)
+    if known is None:
+        verdict = loaded.verify(Path(a), b, vad=vad, multi_speaker=multi_speaker, **both)
     else:
-        if any(first != second for first, second in (channels, starts, ends)):
-            raise EarmarkError("With --gallery there is one recording. Give --channel, --start and --end only once.")
-        known = Gallery(gallery, model, float32=float32)
-        judge = known.verify_among if multi_speaker else partial(known.verify, vad=vad)
-        verdict = judge(a, b, false_accepts=false_accepts, channel=channels[1], start=starts[1], end=ends[1])
-        data = known.model.data
+        verdict = known.verify_among(a, b, **one) if multi_speaker else known.verify(a, b, vad=vad, **one)
     if verdict.llr is None:
-        name = score_name(data)
+        name = score_name(loaded.data)
         if json:
             print_json({name: verdict.score, "speech_seconds": verdict.speech_seconds})
         else:
             print(f"{name} {verdict.score:.3f}")
-    require_calibration(data)
+    require_calibration(loaded.data)
     if json:
-        print_json({key: getattr(verdict, key) for key in ("llr", "same", "threshold", "speech_seconds")})
+        print_json(verdict.as_json())
     else:
         print(in_words(verdict))
     raise typer.Exit(0 if verdict.same else 1)
+
+
+def _print_with_faces(verdict: "AvVerdict", json: bool) -> None:
+    if json:
+        print_json(verdict.as_json())
+    elif verdict.llr is None:
+        print(f"face cosine {verdict.face_cosine:.3f}")
+    else:
+        decision = "same person" if verdict.same else "different people"
+        print(f"{decision}: LLR {verdict.llr:.1f}, threshold {verdict.threshold:.1f}\n{both_llrs(verdict)}")
 
 
 def _pair(option: str, values: Sequence[Value]) -> tuple[Value, Value]:

@@ -41,6 +41,10 @@ class AvVerdict(Verdict):
     face_cosine: float | None = None
     missing: tuple[str, ...] = ()  # What each side lacks, in words.
 
+    def as_json(self) -> dict[str, object]:
+        own = {key: getattr(self, key) for key in ("voice_llr", "face_llr", "face_cosine", "missing")}
+        return super().as_json() | own
+
 
 class AudioVisual:
     """A model with a face engine beside it, from `Model.with_faces`. Threads may share one.

@@ -108,6 +108,7 @@ def gather(
     voice, accepts = _voice_llrs(model.data, keyed, groups, enrolled, tests, multi_speaker, false_accepts)
     seen = {name: each.faces for name, each in (*enrolled.items(), *tests.items())}
     cosines, chances = face_cosines(keyed, seen, groups)
+    missing = [f"{note}, so its trials are scored on the rest" for note in missing]
     if lost := int(np.sum(np.isnan(voice) & np.isnan(cosines))):
         missing.append(f"{lost:,} of the trials have neither speech nor a face on both sides, and get LLR 0")
     return Evidence(listed, voice, accepts, cosines, chances, failures, list(dict.fromkeys(missing)))
