@@ -13,6 +13,7 @@ from earmark.audio.reading import Audio, Part, describe
 from earmark.backend.cohort import TOP
 from earmark.backend.face_calibration import FACE_SYSTEM, FaceSystem
 from earmark.backend.speakers import Method
+from earmark.backend.thresholds import check_share
 from earmark.errors import AudioError, EarmarkError, ModelError
 from earmark.formats.clip import Clip
 from earmark.formats.embeddings import read_embeddings
@@ -192,7 +193,7 @@ class Model:
                     f"{self.data.name}: has no calibration for these scores, so it cannot decide. "
                     "Leave out --false-accepts, or fit one with `earmark calibrate`."
                 )
-            self.data.calibration.threshold(false_accepts)  # Refuses a bad share before the work.
+            check_share(false_accepts)
         folder = Path(root or ("" if isinstance(trials, Trials) else Path(trials).parent))
         listed = keyed = trials if isinstance(trials, Trials) else read_trials(trials)
         models = read_enrolments(enrolments) if isinstance(enrolments, str | os.PathLike) else enrolments

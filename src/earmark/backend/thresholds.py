@@ -10,6 +10,13 @@ from earmark.errors import EarmarkError
 GRADES = 6
 
 
+def check_share(false_accepts: float) -> None:
+    if not 0 < false_accepts < 1:
+        raise EarmarkError(
+            f"The share of false accepts is {false_accepts}, but must lie between 0 and 1. For 1%, give 0.01."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Thresholds:
     """The threshold for each false-accept rate, as the impostors of a fit showed it.
@@ -42,10 +49,7 @@ class Thresholds:
         return cls(rates, np.max(tables, axis=0))
 
     def at(self, false_accepts: float) -> float:
-        if not 0 < false_accepts < 1:
-            raise EarmarkError(
-                f"The share of false accepts is {false_accepts}, but must lie between 0 and 1. For 1%, give 0.01."
-            )
+        check_share(false_accepts)
         bound = -np.log(false_accepts)
         return float(min(bound, np.interp(-bound, np.log(self.rates), self.llrs, left=bound)))
 

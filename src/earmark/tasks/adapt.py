@@ -17,7 +17,7 @@ from earmark.metrics.detection import cllr, eer, min_cllr
 from earmark.model.folder import ModelData
 from earmark.tasks.embed import Embedded
 from earmark.tasks.pairs import trials
-from earmark.tasks.score import only_system, pool_measures
+from earmark.tasks.score import only_system, pair_measures
 from earmark.tasks.verify import FALSE_ACCEPTS
 
 FEWEST_SPEAKERS, FEWEST_CLIPS = 8, 30
@@ -85,41 +85,22 @@ def some_of(clips: Sequence[Clip]) -> list[Clip]:
 
 def adapt(model: ModelData, clips: Sequence[Clip], embedded: Embedded) -> Adaptation:
     system, old = only_system(model), model.calibration
-    voiceprints = embedded.voiceprints
-    # A clip that is there twice would be a perfect target trial.
-    voiceprints = voiceprints.take(sorted({h or row: row for row, h in enumerate(voiceprints.clip_hashes)}.values()))
-    by_id = {clip.id: clip for clip in clips}
-    clips = [by_id[name] for name in voiceprints.ids]
-    if len(clips) < FEWEST_CLIPS:
-        cause = f" ({next(iter(embedded.failures.values()))})" if embedded.failures else ""
-        raise FitError(
-            f"Only {len(clips)} different clips hold speech{cause}. Adapting needs {FEWEST_CLIPS}; add more."
-        )
+    clips, voiceprints = _different_clips(clips, embedded)
     if not (labelled := all(clip.speaker for clip in clips)):
         if any(clip.speaker for clip in clips):
             warn(f"{next(c.id for c in clips if not c.speaker)}: has no speaker, so no clip's label is used.")
         clips = _guess_speakers(model, clips, voiceprints)
-    counts = Counter(clip.speaker for clip in clips)
-    if not labelled and max(counts.values()) < 2:
-        raise FitError("No two clips sound like one person, so no gain can be checked. Add more clips of each.")
-    if (enough := sum(count > 1 for count in counts.values()) if labelled else len(counts)) < FEWEST_SPEAKERS:
-        raise FitError(
-            f"The clips {f'have {enough} speakers with two or more' if labelled else f'sound like {enough} people'}, "
-            f"but adapting needs {FEWEST_SPEAKERS}. Add speakers"
-            + (", or pass --no-labels if the folders are not people." if labelled else ".")
-        )
+    speakers = _count_speakers(clips, labelled)
 
     def attempt(method: tuple[float, float]) -> _Tried:
         return _cross_validate(system.backend, clips, voiceprints, method)
 
     before, new = attempt(METHODS[0]), old
     if labelled:
-        if len({(clip.speaker, clip.session) for clip in clips}) == len(counts):
-            warn("No speaker has two sessions. If each was recorded only once, the new model will be too strict.")
         tried = {METHODS[0]: before} | {method: attempt(method) for method in METHODS[1:]}
         method = _clearly_best({method: each.losses(old) for method, each in tried.items()})
         after = tried[method]
-        new = recalibrated(old, after.scores, after.same, after.enrol, after.test, len(counts))
+        new = recalibrated(old, after.scores, after.same, after.enrol, after.test, speakers)
     else:
         assert old is not None
         method, after = METHODS[1], attempt(METHODS[1])
@@ -135,7 +116,37 @@ def adapt(model: ModelData, clips: Sequence[Clip], embedded: Embedded) -> Adapta
     card["about"] = f"{model.name}, adapted to {len(clips)} clips."
     systems = [replace(system, backend=_fitted(system.backend, clips, voiceprints, method))]
     adapted = replace(model, name=f"{model.name}-adapted", systems=systems, calibration=new, card=card)
-    return Adaptation(adapted, labelled, len(counts), *method, expected, embedded.failures)
+    return Adaptation(adapted, labelled, speakers, *method, expected, embedded.failures)
+
+
+def _different_clips(clips: Sequence[Clip], embedded: Embedded) -> tuple[list[Clip], Voiceprints]:
+    voiceprints = embedded.voiceprints
+    # A clip that is there twice would be a perfect target trial.
+    voiceprints = voiceprints.take(sorted({h or row: row for row, h in enumerate(voiceprints.clip_hashes)}.values()))
+    by_id = {clip.id: clip for clip in clips}
+    clips = [by_id[name] for name in voiceprints.ids]
+    if len(clips) < FEWEST_CLIPS:
+        cause = f" ({next(iter(embedded.failures.values()))})" if embedded.failures else ""
+        raise FitError(
+            f"Only {len(clips)} different clips hold speech{cause}. Adapting needs {FEWEST_CLIPS}; add more."
+        )
+    return clips, voiceprints
+
+
+def _count_speakers(clips: Sequence[Clip], labelled: bool) -> int:
+    """Refuses too few."""
+    counts = Counter(clip.speaker for clip in clips)
+    if not labelled and max(counts.values()) < 2:
+        raise FitError("No two clips sound like one person, so no gain can be checked. Add more clips of each.")
+    if (enough := sum(count > 1 for count in counts.values()) if labelled else len(counts)) < FEWEST_SPEAKERS:
+        raise FitError(
+            f"The clips {f'have {enough} speakers with two or more' if labelled else f'sound like {enough} people'}, "
+            f"but adapting needs {FEWEST_SPEAKERS}. Add speakers"
+            + (", or pass --no-labels if the folders are not people." if labelled else ".")
+        )
+    if labelled and len({(clip.speaker, clip.session) for clip in clips}) == len(counts):
+        warn("No speaker has two sessions. If each was recorded only once, the new model will be too strict.")
+    return len(counts)
 
 
 def _fitted(backend: Backend, clips: Sequence[Clip], voiceprints: Voiceprints, method: tuple[float, float]) -> Backend:
@@ -167,8 +178,7 @@ def _cross_validate(
             (scores.astype(float), same[keep], np.full(keep.sum(), split), rows[first[keep]], rows[second[keep]])
         )
     scores, same, splits, first, second = map(np.concatenate, zip(*parts, strict=True))
-    measures = pool_measures(voiceprints, np.arange(len(clips)))
-    return _Tried(scores, same, splits, *({name: m[side] for name, m in measures.items()} for side in (first, second)))
+    return _Tried(scores, same, splits, *pair_measures(voiceprints, first, second))
 
 
 def _clearly_best(losses: dict[tuple[float, float], np.ndarray]) -> tuple[float, float]:
@@ -184,8 +194,7 @@ def _guess_speakers(model: ModelData, clips: Sequence[Clip], voiceprints: Voicep
     if model.calibration is None:
         raise FitError(f"{model.name}: has no calibration, so it cannot tell who is who. Give labelled clips.")
     first, second = np.triu_indices(len(clips), 1)
-    measures = pool_measures(voiceprints, np.arange(len(clips)))
     scores = model.systems[0].backend.score(voiceprints.vectors, voiceprints.vectors)[first, second]
-    llrs = model.calibration.apply(scores, *({n: m[side] for n, m in measures.items()} for side in (first, second)))
+    llrs = model.calibration.apply(scores, *pair_measures(voiceprints, first, second))
     groups = fcluster(linkage(llrs.max() - llrs, "average"), llrs.max() - SAME_PERSON, "distance")
     return [replace(clip, speaker=str(group), session=None) for clip, group in zip(clips, groups, strict=True)]

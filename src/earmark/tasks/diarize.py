@@ -10,6 +10,7 @@ import numpy as np
 
 from earmark.audio.reading import describe
 from earmark.backend.speakers import Judge, Method, find_speakers
+from earmark.backend.thresholds import check_share
 from earmark.errors import AudioError, EarmarkError, warn
 from earmark.formats.clip import Clip
 from earmark.formats.rttm import Turn
@@ -100,7 +101,8 @@ def diarize_clips(
     `search` names the people whom it knows.
     """
     if search:
-        require_calibration(search.model).threshold(false_accepts)  # Refuses a bad share before the work.
+        require_calibration(search.model)
+        check_share(false_accepts)
         voices = True
     work = partial(_diarized, model, settings, voices, samples)
     for found in over_clips(work, clips, model.embedders[0].cluster, progress):

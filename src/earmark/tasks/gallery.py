@@ -12,6 +12,7 @@ from typing import cast
 import numpy as np
 
 from earmark.audio.reading import Audio, Part, describe
+from earmark.backend.thresholds import check_share
 from earmark.errors import AudioError, EarmarkError, FormatError, ModelError, warn
 from earmark.formats.clip import Clip
 from earmark.formats.embeddings import SUFFIXES, read_embeddings
@@ -284,8 +285,7 @@ class Gallery:
         return result
 
     def checked_search(self, false_accepts: float, runners_up: int) -> Search:
-        if calibration := self.model.data.calibration:
-            calibration.threshold(false_accepts)  # Refuses a bad share, which dividing would hide.
+        check_share(false_accepts)
         if runners_up < 0:
             raise EarmarkError(f"There cannot be {runners_up} runners-up. Give 0 or more.")
         return self.search()

@@ -10,6 +10,7 @@ import numpy as np
 from earmark.audio.reading import describe
 from earmark.backend.calibration import Calibration
 from earmark.backend.speakers import nested_groups
+from earmark.backend.thresholds import check_share
 from earmark.errors import AudioError, NoSpeechError
 from earmark.formats.clip import Clip
 from earmark.formats.voiceprint import Voiceprints
@@ -150,8 +151,7 @@ def calibrated(
 
 def _each(model: ModelData, false_accepts: float) -> float:
     """The share of false accepts that each of an impostor's chances may take."""
-    if model.calibration:
-        model.calibration.threshold(false_accepts)  # Refuses a bad share, which a part of it might not be.
+    check_share(false_accepts)
     return false_accepts / PEOPLE
 
 

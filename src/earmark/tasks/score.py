@@ -158,6 +158,12 @@ def pool_measures(
     return {SPEECH_SECONDS: np.bincount(owners, voiceprints.speech_seconds[rows]), **means, CLIPS: counts.astype(float)}
 
 
+def pair_measures(voiceprints: Voiceprints, first: np.ndarray, second: np.ndarray) -> list[dict[str, np.ndarray]]:
+    """The measures of both sides of trials between single clips, given as rows."""
+    measures = pool_measures(voiceprints, np.arange(len(voiceprints)))
+    return [{name: values[side] for name, values in measures.items()} for side in (first, second)]
+
+
 def clip_measures(voiceprint: Voiceprint) -> dict[str, float]:
     """The measures of a side that is one clip."""
     return {SPEECH_SECONDS: voiceprint.speech_seconds, **voiceprint.quality, CLIPS: 1.0}

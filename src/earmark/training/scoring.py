@@ -22,6 +22,7 @@ from earmark.metrics.detection import eer
 from earmark.model.folder import ModelData, System, write_model
 from earmark.tasks.embed import Embedder
 from earmark.tasks.pairs import trials
+from earmark.tasks.score import pair_measures
 from earmark.training.augment import Augmenter, AugmentSettings
 from earmark.training.corpus import augmenter_for, samples_of
 from earmark.training.denoiser import train_denoiser
@@ -131,9 +132,8 @@ def calibrate(backend: Backend, held: Copies) -> tuple[Calibration, dict[str, fl
     if not columns:
         raise FitError("No held-out speaker has two clips with speech, so there is nothing to calibrate on. Add some.")
     scores, labels, enrol, test, pairings = map(np.concatenate, zip(*columns, strict=True))
-    measures = {SPEECH_SECONDS: voiceprints.speech_seconds, **voiceprints.quality}
-    sides = ({name: values[side] for name, values in measures.items()} for side in (enrol, test))
-    terms = list(measures) if held.speakers.max() + 1 >= SPEAKERS_FOR_QUALITY else []
+    terms = [SPEECH_SECONDS, *voiceprints.quality] if held.speakers.max() + 1 >= SPEAKERS_FOR_QUALITY else []
+    sides = pair_measures(voiceprints, enrol, test)
     return Calibration.fit(scores, labels, *sides, terms=terms, conditions=pairings), eers
 
 
