@@ -68,7 +68,7 @@ def verify_among(
     model: ModelData, voices: Sequence[Voice], judge: Callable[[Voice, float], Verdict], false_accepts: float
 ) -> Verdict:
     """`judge` compares one voice with the person who is sought, at a share of false accepts."""
-    verdicts = [judge(voice, _each(model, false_accepts)) for voice in voices]
+    verdicts = [judge(voice, _each(false_accepts)) for voice in voices]
     best = max(verdicts, key=lambda verdict: verdict.score if verdict.llr is None else verdict.llr)
     if best.llr is None:
         return best
@@ -131,7 +131,7 @@ def score_among(
         better = scored & (scores > best)
         best[better] = scores[better]
         if false_accepts is not None:
-            needed = trial_thresholds(model, renamed, sets, _each(model, false_accepts), enrolments=enrolments)
+            needed = trial_thresholds(model, renamed, sets, _each(false_accepts), enrolments=enrolments)
             thresholds[better] = _thresholds(model, needed[better], false_accepts)
     scored = np.isfinite(best)
     scores = np.where(scored, best, 0.0)
@@ -149,7 +149,7 @@ def calibrated(
     return replace(model, multi_speaker=Calibration.fit(best, trials.labels))
 
 
-def _each(model: ModelData, false_accepts: float) -> float:
+def _each(false_accepts: float) -> float:
     """The share of false accepts that each of an impostor's chances may take."""
     check_share(false_accepts)
     return false_accepts / PEOPLE
