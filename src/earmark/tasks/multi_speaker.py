@@ -78,7 +78,7 @@ def verify_among(
 
 def identify_among(search: Search, voices: Sequence[Voice], false_accepts: float, runners_up: int) -> Identity:
     """Name the known person who is likeliest to be there. Any others lead the runners-up."""
-    model, share = search.model, _each(search.model, false_accepts)
+    model, share = search.model, _each(false_accepts)
     if not search.names:
         return search.identify(voices[0], share, runners_up)
     raws, llrs = zip(*map(search.scores, voices), strict=True)
