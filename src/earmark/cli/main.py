@@ -16,6 +16,7 @@ COMMANDS: list[str] = [
     "identify",
     "gallery",
     "diarize",
+    "serve",
     "faces",
     "embed",
     "score",
