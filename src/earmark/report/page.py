@@ -24,7 +24,6 @@ def write_report(path: PathLike, evaluation: Evaluation) -> None:
     """Write the table, DET curves, calibration plot and score distributions. The page loads and runs nothing."""
     names = short_names(evaluation.systems)
     tags = [_tag(place, name) for place, name in enumerate(names)]
-    legend = f'<p class="legend">{"".join(tags)}</p>'
     remarks = "".join(
         f"<li>{tag} {escape(' '.join(lines))}</li>"
         for tag, system in zip(tags, evaluation.systems, strict=True)
@@ -42,10 +41,10 @@ def write_report(path: PathLike, evaluation: Evaluation) -> None:
 <div class="pair">
 <section><h2>Detection error trade-off</h2>
 <p>Each point is a threshold. A dot marks minDCF, and a curve meets the dotted line at its EER.</p>
-{plot(plots.det_plot(evaluation), "DET curves")}{legend}</section>
+{plot(plots.det_plot(evaluation), "DET curves")}{legend(names)}</section>
 <section><h2>Calibration</h2>
 <p>actDCF (thin) and minDCF (pale) at every prior. The gap between them is lost to calibration.</p>
-{plot(plots.calibration_plot(evaluation), "Actual and minimum cost by prior")}{legend}</section>
+{plot(plots.calibration_plot(evaluation), "Actual and minimum cost by prior")}{legend(names)}</section>
 </div>
 <section><h2>Score distributions</h2>
 <p><b style="color:{plots.TARGET_COLOUR}">Targets</b> and <b style="color:{plots.NONTARGET_COLOUR}">non-targets</b>,
@@ -83,6 +82,10 @@ def _tag(place: int, name: str) -> str:
     pattern = " ".join(str(2 * length) for length in dashes) or "none"
     line = f'<path d="M0 5h22" stroke="{colour}" stroke-width="3" stroke-dasharray="{pattern}"/>'
     return f'<span class="tag"><svg width="22" height="10" aria-hidden="true">{line}</svg>{escape(name)}</span>'
+
+
+def legend(names: Sequence[str]) -> str:
+    return f'<p class="legend">{"".join(_tag(place, name) for place, name in enumerate(names))}</p>'
 
 
 def plot(svg: str, description: str) -> str:

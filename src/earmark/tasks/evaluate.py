@@ -78,7 +78,7 @@ def evaluate(
     scores: Source | Sequence[Source] | Mapping[str, Source],
     *,
     prior: float | None = None,
-    preset: str | None = None,
+    preset: str | Cost | None = None,
     partitions: Sequence[str] = (),
     speakers: PathLike | Mapping[str, str] | None = None,
     intervals: bool = True,
@@ -86,7 +86,7 @@ def evaluate(
 ) -> Evaluation:
     """Measure each system, and compare it with the first. A trial without a finite score gets the LLR 0.
 
-    `preset` names an evaluation whose priors and partitions to use. `partitions` are columns of the key.
+    `preset` names an evaluation whose priors and partitions to use, or gives them. `partitions` are columns of the key.
     `speakers` is an utt2spk file or mapping. Without it, the speakers are found from the key.
     """
     cost = _cost(prior, preset)
@@ -107,7 +107,9 @@ def evaluate(
         return evaluation
 
 
-def _cost(prior: float | None, preset: str | None) -> Cost:
+def _cost(prior: float | None, preset: str | Cost | None) -> Cost:
+    if isinstance(preset, Cost):
+        return preset
     if preset is None:
         return Cost((DEFAULT_PRIOR if prior is None else prior,))
     if preset.lower() not in PRESETS:

@@ -140,11 +140,16 @@ def score_among(
 
 
 def calibrated(
-    model: ModelData, trials: "Trials", enrolled: Sequence[Voiceprints], tests: Mapping[str, Sequence[Voice]]
+    model: ModelData,
+    trials: "Trials",
+    enrolled: Sequence[Voiceprints],
+    tests: Mapping[str, Sequence[Voice]],
+    *,
+    enrolments: Enrolments | None = None,
 ) -> ModelData:
     """The model with its `multi_speaker` calibration fitted to labelled trials, on top of its usual one."""
     assert model.calibration is not None and trials.labels is not None
-    llrs, _ = score_among(replace(model, multi_speaker=None), trials, enrolled, tests)
+    llrs, _ = score_among(replace(model, multi_speaker=None), trials, enrolled, tests, enrolments=enrolments)
     best = np.where(llrs == 0, np.nan, llrs + np.log(PEOPLE))
     return replace(model, multi_speaker=Calibration.fit(best, trials.labels))
 

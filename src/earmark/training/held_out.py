@@ -38,7 +38,7 @@ def split(clips: Sequence[Clip], validation: Sequence[Clip] | None = None) -> tu
         )
     # A few clips each from as many speakers as fit, and from their sessions in turn.
     each = max(4, MOST_CLIPS // len(held))
-    kept = [clip for own in held.values() for clip in islice(_sessions_in_turn(own), each)][:MOST_CLIPS]
+    kept = [clip for own in held.values() for clip in islice(sessions_in_turn(own), each)][:MOST_CLIPS]
     if not trials(kept)[2].any() or len(held) < FEWEST_HELD:
         raise FitError(
             f"Validation needs {FEWEST_HELD} speakers or more, some with two clips, who are not trained on. "
@@ -68,7 +68,7 @@ def _has_sessions(clips: Sequence[Clip]) -> bool:
     return len({clip.session for clip in clips}) > 1
 
 
-def _sessions_in_turn(clips: Sequence[Clip]) -> list[Clip]:
+def sessions_in_turn(clips: Sequence[Clip]) -> list[Clip]:
     sessions = defaultdict(list)
     for clip in clips:
         sessions[clip.session].append(clip)
