@@ -46,6 +46,8 @@ def voice_of_speaker(model: Loaded, clip: Clip, label: str, rttm: PathLike | Non
 
 def several_voices(model: Loaded, clips: Sequence[Clip], progress: Progress | None = None) -> list[str]:
     """A warning for each clip that holds more than one person. Only files are checked: a pipe is read once."""
+    if model.embedders[0].spec.kind == "ivector":  # It cannot tell.
+        return []
     files = [c for c in clips if isinstance(c.audio, Upload) or (isinstance(c.audio, Path) and c.audio.is_file())]
     with collecting_warnings():  # Enrolling them says what else is wrong.
         results = list(diarize_clips(model, files, Settings(), progress=progress if files[1:] else None))
