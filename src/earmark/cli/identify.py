@@ -1,26 +1,36 @@
 """`earmark identify`"""
 
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from earmark.cli import common
-from earmark.cli.gallery import GalleryModel, GalleryPath
+from earmark.cli.gallery import GalleryModel
 from earmark.errors import AudioError, EarmarkError, warn
 
 if TYPE_CHECKING:
+    from earmark.audio.reading import Part
+    from earmark.formats.clip import Clip
+    from earmark.tasks.closed_set import Ranking
     from earmark.tasks.gallery_search import Identity
+
+Result = TypeVar("Result")
 
 
 def identify(
-    gallery: GalleryPath,
+    gallery: Annotated[
+        Path, typer.Argument(metavar="GALLERY", help="The gallery file, or the folder of a closed-set model.")
+    ],
     inputs: Annotated[
         list[str], typer.Argument(metavar="INPUT...", help="Files, folders, CSV lists or Kaldi data directories.")
     ],
     false_accepts: Annotated[
-        float, typer.Option(metavar="SHARE", help="The share of strangers who may get any name.")
-    ] = 0.01,
+        float | None,
+        typer.Option(metavar="SHARE", help="The share of strangers who may get any name.  [default: 0.01]"),
+    ] = None,
     runners_up: Annotated[int, typer.Option(metavar="N", min=0, help="How many other people to show.")] = 3,
     multi_speaker: Annotated[
         bool, typer.Option("--multi-speaker", help="A recording may hold several people: name the likeliest.")
@@ -38,55 +48,110 @@ def identify(
 ) -> None:
     """Name the speaker of each recording, or say that it is nobody known.
 
+    A closed-set model always names one of its speakers, with a probability.
     A bad file is named and left out, and the exit status is then 2.
     """
-    from earmark.api import Gallery, within
-    from earmark.audio.reading import Part, describe
-    from earmark.formats.inputs import find_clips
+    from earmark.api import Gallery
+    from earmark.audio.reading import Part
+    from earmark.model.folder import MANIFEST
     from earmark.tasks.multi_speaker import identify_among, voices_in
     from earmark.tasks.score import require_calibration
-    from earmark.tasks.verify import score_name
+    from earmark.tasks.verify import FALSE_ACCEPTS, score_name
 
-    known, part = Gallery(gallery, model, workers=workers, float32=float32), Part(channel, start, end)
+    part = Part(channel, start, end)
+    if (gallery / MANIFEST).is_file() or gallery.name == MANIFEST:
+        from earmark.tasks.closed_set import CAUTION, Identifier
+
+        identifier = Identifier(gallery, workers=workers)
+        given = {"--false-accepts": false_accepts is not None, "--multi-speaker": multi_speaker, "--model": model}
+        if refused := [option for option, value in given.items() if value]:
+            raise EarmarkError(f"{gallery}: is a closed-set model, and {refused[0]} needs a gallery. Leave it out.")
+        print(f"note: {CAUTION} To tell strangers apart, use a gallery.", file=sys.stderr)
+        batch = _Batch(inputs, part, root, allow_commands)
+        with common.progress_bar("Identifying") as progress:
+            rankings = list(identifier.identify_clips(batch.clips, runners_up=runners_up, vad=vad, progress=progress))
+        for label, names, ranking in batch.good(rankings):
+            if json:
+                common.print_json(names | ranking.as_json())
+            else:
+                print(f"{label}: {_ranked(ranking, len(identifier.speakers))}")
+        common.report_failures(batch.failures)
+        return
+
+    known = Gallery(gallery, model, workers=workers, float32=float32)
+    false_accepts = FALSE_ACCEPTS if false_accepts is None else false_accepts
     if not known.search().names:
         warn(f"{gallery}: holds nobody. Add people with `earmark enroll`.")
-    clips, labels, failures = [], [], []
-    for given in inputs:
-        try:
-            for clip in find_clips(given, root=root, allow_commands=allow_commands):
-                clips.append(within(clip, part))
-                labels.append(given if clip.audio == Path(given) else str(clip.audio))
-        except EarmarkError as error:
-            failures.append(error)
+    batch = _Batch(inputs, part, root, allow_commands)
     with common.progress_bar("Identifying") as progress:
         if multi_speaker:
             results = [
                 each
                 if isinstance(each, AudioError)
                 else identify_among(known.search(), each, false_accepts, runners_up)
-                for each in voices_in(known.model.embedders, clips, progress)
+                for each in voices_in(known.model.embedders, batch.clips, progress)
             ]
         else:
             results = list(
                 known.identify_clips(
-                    clips, false_accepts=false_accepts, runners_up=runners_up, vad=vad, progress=progress
+                    batch.clips, false_accepts=false_accepts, runners_up=runners_up, vad=vad, progress=progress
                 )
             )
     scale = score_name(known.model.data)
-    for clip, file, result in zip(clips, labels, results, strict=True):
-        if isinstance(result, EarmarkError):
-            failures.append(result)
-        elif json:
-            # A path that is not valid text cannot be printed as it is.
-            shown = file if file.encode(errors="replace").decode() == file else describe(file)
-            common.print_json({"file": shown, "id": describe(clip.id), **result.as_json(scale)})
+    for label, names, identity in batch.good(results):
+        if json:
+            common.print_json(names | identity.as_json(scale))
         else:
-            print(f"{describe(file if clip.part == part else clip.id)}: {_in_words(result, scale)}")
+            print(f"{label}: {_in_words(identity, scale)}")
     try:
         require_calibration(known.model.data)
     except EarmarkError as error:
-        failures.append(error)
-    common.report_failures(failures)
+        batch.failures.append(error)
+    common.report_failures(batch.failures)
+
+
+class _Batch:
+    """The clips of the inputs, and what has gone wrong so far."""
+
+    def __init__(self, inputs: Sequence[str], part: "Part", root: Path | None, allow_commands: bool) -> None:
+        from earmark.api import within
+        from earmark.formats.inputs import find_clips
+
+        self.clips: list[Clip] = []
+        self.failures: list[EarmarkError] = []
+        self._files: list[str] = []  # As the user gave them.
+        self._part = part
+        for given in inputs:
+            try:
+                for clip in find_clips(given, root=root, allow_commands=allow_commands):
+                    self.clips.append(within(clip, part))
+                    self._files.append(given if clip.audio == Path(given) else str(clip.audio))
+            except EarmarkError as error:
+                self.failures.append(error)
+
+    def good(self, results: Sequence[Result | AudioError]) -> Iterator[tuple[str, dict[str, object], Result]]:
+        """Yield each result after its clip's name in text and in JSON. The errors join `failures`."""
+        from earmark.audio.reading import describe
+
+        for clip, file, result in zip(self.clips, self._files, results, strict=True):
+            if isinstance(result, AudioError):
+                self.failures.append(result)
+                continue
+            # A path that is not valid text cannot be printed as it is.
+            shown = file if file.encode(errors="replace").decode() == file else describe(file)
+            label = describe(file if clip.part == self._part else clip.id)
+            yield label, {"file": shown, "id": describe(clip.id)}, result
+
+
+def _ranked(ranking: "Ranking", speakers: int) -> str:
+    from earmark.audio.reading import describe
+
+    def percent(share: float) -> str:
+        return "over 99.9%" if share > 0.999 else "under 0.1%" if share < 0.001 else f"{share:.1%}"
+
+    others = ", ".join(f"{describe(each.name)} {percent(each.probability)}" for each in ranking.runners_up)
+    best = f"{describe(ranking.name)} ({percent(ranking.probability)} in a closed set of {speakers})"
+    return f"{best}; next: {others}" if others else best
 
 
 def _in_words(identity: "Identity", scale: str) -> str:

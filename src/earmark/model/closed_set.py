@@ -1,0 +1,69 @@
+"""The second kind of model folder: a closed-set identifier. docs/closed-set.md has the format."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from earmark.backend.certainty import Certainty
+from earmark.errors import ModelError
+from earmark.frontend.scattering import ScatteringSettings
+from earmark.frontend.windows import Windows
+from earmark.model.folder import CLOSED_SET, FORMAT, MANIFEST, check_model_path, read_manifest, undamaged
+from earmark.output import whole
+
+GRAPH = "graph.onnx"
+
+
+@dataclass(frozen=True, eq=False)
+class ClosedSetModel:
+    name: str
+    speakers: Sequence[str]  # In the order of the graph's outputs.
+    windows: Windows
+    graph: bytes  # ONNX: windows (B, rows, columns) -> logits (B, speakers).
+    certainty: Certainty
+    card: Mapping[str, Any] = field(default_factory=dict)  # For people.
+
+
+def write_closed_set(path: Path, model: ClosedSetModel) -> None:
+    check_model_path(path)
+    network = {"speakers": list(model.speakers), "windows": asdict(model.windows), "certainty": asdict(model.certainty)}
+    manifest = {"format": FORMAT, "kind": CLOSED_SET, "name": model.name, "card": dict(model.card), **network}
+    manifest["sha256"] = {GRAPH: hashlib.sha256(model.graph).hexdigest()}
+    with whole(path) as draft:
+        draft.mkdir()
+        (draft / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+        (draft / GRAPH).write_bytes(model.graph)
+
+
+def is_closed_set(path: Path) -> bool:
+    """Whether `path` is such a folder, or its manifest."""
+    return (_folder(path) / MANIFEST).is_file() and read_manifest(_folder(path)).get("kind") == CLOSED_SET
+
+
+def read_closed_set(path: Path) -> ClosedSetModel:
+    manifest = read_manifest(folder := _folder(path))
+    if manifest.get("kind") != CLOSED_SET:
+        raise ModelError(
+            f"{folder}: is not a closed-set model, and knows nobody. Enrol people in a gallery with `earmark enroll`."
+        )
+    with undamaged(folder / MANIFEST):
+        stored, sha256 = manifest["windows"], manifest["sha256"][GRAPH]
+        scattering = stored["scattering"] and ScatteringSettings(**stored["scattering"])
+        windows = Windows(float(stored["seconds"]), float(stored["hop"]), scattering)
+        certainty = Certainty(**{name: float(value) for name, value in manifest["certainty"].items()})
+        name, speakers, card = str(manifest["name"]), [*map(str, manifest["speakers"])], dict(manifest["card"])
+    with undamaged(folder / GRAPH) as file:
+        if hashlib.sha256(graph := file.read_bytes()).hexdigest() != sha256:
+            raise ValueError("it has the wrong hash")
+    return ClosedSetModel(name, speakers, windows, graph, certainty, card)
+
+
+def about_closed_set(model: ClosedSetModel) -> dict[str, Any]:
+    return {"name": model.name, "kind": CLOSED_SET, **model.card, "speakers": list(model.speakers)}
+
+
+def _folder(path: Path) -> Path:
+    return path.parent if path.name == MANIFEST else path
