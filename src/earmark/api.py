@@ -27,6 +27,8 @@ from earmark.model.folder import ModelData, write_model
 from earmark.model.names import open_model
 from earmark.tasks import gallery
 from earmark.tasks import multi_speaker as multi
+from earmark.tasks.closed_set import Identifier as Identifier
+from earmark.tasks.closed_set import Ranking as Ranking
 from earmark.tasks.diarize import Diarization as Diarization
 from earmark.tasks.diarize import Settings, diarize_clips
 from earmark.tasks.embed import Embedded, Embedder, Progress

@@ -29,9 +29,11 @@ def list_models(json: Json = False) -> None:
 def info(name: Name = None, json: Json = False) -> None:
     """Show a model's error rates, licence and parts."""
     from earmark.model.about import about
-    from earmark.model.names import open_model
+    from earmark.model.closed_set import about_closed_set, is_closed_set, read_closed_set
+    from earmark.model.names import NAMED, open_model
 
-    facts = about(open_model(name))
+    path = Path(name).expanduser() if name and name not in NAMED else None
+    facts = about_closed_set(read_closed_set(path)) if path and is_closed_set(path) else about(open_model(name))
     if json:
         print_json(facts)
     else:

@@ -26,7 +26,8 @@ def train(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="compact (the default), tdnn, etdnn, ftdnn, retdnn, resnet34, resnet50, campplus or ivector.",
+            help="compact (the default), tdnn, etdnn, ftdnn, retdnn, resnet34, resnet50, campplus or ivector. "
+            "For a closed set of speakers: hwstcnn, sincnet or rawcnn.",
         ),
     ] = None,
     scale: Annotated[
@@ -36,7 +37,11 @@ def train(
     start: Annotated[str | None, typer.Option("--from", metavar="MODEL", help="Fine-tune this model.")] = None,
     validation: Annotated[
         Path | None,
-        typer.Option(metavar="INPUT", help="Other speakers to validate and calibrate on. Otherwise some are held out."),
+        typer.Option(
+            metavar="INPUT",
+            help="Other speakers to validate and calibrate on or, for a closed set, other clips of the same ones. "
+            "Otherwise some are held out.",
+        ),
     ] = None,
     target: Annotated[
         Path | None, typer.Option(metavar="INPUT", help="Unlabelled audio to adapt to, by adversarial training.")
@@ -86,7 +91,8 @@ def train(
         print_json({"model": str(output), **outcome.facts, "eer": outcome.eers})
     else:
         print(*(f"{name.replace('_', ' ')}: {value}" for name, value in outcome.facts.items()), sep="\n")
-        print(*(f"EER, {name}: {value:.2f}%" for name, value in outcome.eers.items()), sep="\n")
+        for name, value in outcome.eers.items():
+            print(f"EER, {name}: {value:.2f}%")
         print(f"Wrote {output}. Its report.html has the curves.")
     report_failures([EarmarkError(message) for message in outcome.failures])
 

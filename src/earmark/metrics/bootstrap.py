@@ -104,6 +104,14 @@ def resample(
     }
 
 
+def mean_over_speakers(values: np.ndarray, speakers: np.ndarray) -> Estimate:
+    """The mean of values that each belong to one speaker. That of two systems' differences is paired."""
+    numbers, _, count = _numbered(speakers, speakers, len(values))
+    sums = np.array([np.bincount(numbers, values), np.bincount(numbers)])
+    totals, sizes = np.hstack([sums @ counts[:-1] for counts in _draw(count, DRAWS)])
+    return Estimate.of(float(np.mean(values)), totals / sizes)
+
+
 def _numbered(enrol: np.ndarray, test: np.ndarray, trials: int) -> tuple[np.ndarray, np.ndarray, int]:
     """The speakers of both sides as numbers from 0, and their count."""
     if enrol.shape != (trials,) or test.shape != (trials,):

@@ -25,6 +25,7 @@ from earmark.output import is_taken, whole
 
 FORMAT = 1
 MANIFEST = "model.json"
+CLOSED_SET = "closed-set"  # The manifest's `kind`, in the folders of closed_set.py.
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,17 +82,27 @@ def write_model(path: str | os.PathLike[str], model: ModelData, *, complete: boo
         np.savez(draft / "scoring.npz", allow_pickle=False, **arrays)
 
 
-def read_model(folder: Path) -> ModelData:
-    """Read all but the extractors' weights, which are read and checked when they are first needed."""
+def read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
     if not path.exists():
         raise ModelError(f"{folder}: is not a model folder, since it has no {MANIFEST}. Check the path.")
-    with _undamaged(folder / "scoring.npz") as file:
-        arrays = dict(np.load(file))
-    with _undamaged(path):
+    with undamaged(path):
         manifest = json.loads(path.read_bytes())
         if manifest["format"] > FORMAT:
             raise ModelError(f"{path}: has format {manifest['format']}, and this Earmark reads {FORMAT}. Upgrade it.")
+    return manifest
+
+
+def read_model(folder: Path) -> ModelData:
+    """Read all but the extractors' weights, which are read and checked when they are first needed."""
+    if (manifest := read_manifest(folder)).get("kind") == CLOSED_SET:
+        raise ModelError(
+            f"{folder}: is a closed-set model, which only names its own speakers. "
+            "Give it to `earmark identify` in place of a gallery, or to earmark.Identifier."
+        )
+    with undamaged(folder / "scoring.npz") as file:
+        arrays = dict(np.load(file))
+    with undamaged(path := folder / MANIFEST):
         systems = [
             System(
                 _read_extractor(folder / f"extractor{number}", system["extractor"], system["extractor_id"]),
@@ -141,14 +152,14 @@ def _read_extractor(folder: Path, data: Any, wanted_id: str) -> ExtractorSpec | 
     hashes, foreign = dict(data["sha256"]), kind == "network" and not layout
 
     def checked(name: str) -> bytes:
-        with _undamaged(folder / name) as path:
+        with undamaged(folder / name) as path:
             if hashlib.sha256(content := path.read_bytes()).hexdigest() != hashes[name]:
                 raise ValueError("it has the wrong hash")
         return content
 
     def parts() -> Parts:
         graph = checked("graph.onnx") if kind == "network" else b""
-        with _undamaged(folder / "weights.npz") as path:
+        with undamaged(folder / "weights.npz") as path:
             weights = {} if foreign else dict(np.load(path))
             if (foreign_id(graph, features) if foreign else extractor_id(weights, features)) != wanted_id:
                 raise ValueError("the weights or the feature settings were changed")
@@ -158,7 +169,7 @@ def _read_extractor(folder: Path, data: Any, wanted_id: str) -> ExtractorSpec | 
 
 
 @contextmanager
-def _undamaged(path: Path) -> Iterator[Path]:
+def undamaged(path: Path) -> Iterator[Path]:
     try:
         yield path
     except Exception as error:  # Damage surfaces from JSON, zipfile and NumPy, in many types.

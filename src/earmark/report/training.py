@@ -22,10 +22,10 @@ def write_training_report(path: Path, name: str, outcome: Outcome, settings: Any
         for title, values in outcome.curves.items()
     )
     facts = table((name.replace("_", " ").replace("eer", "EER (%)"), value) for name, value in outcome.facts.items())
+    eers = f"""<section><h2>Held-out EER (%)</h2><p>Of the finished model, with its back end. The short, far and phone
+copies are simulated, and the calibration was fitted on these same trials.</p>{table(outcome.eers.items())}</section>"""
     body = f"""<div class="pair">{curves}</div>
-<div class="pair"><section><h2>The run</h2>{facts}</section>
-<section><h2>Held-out EER (%)</h2><p>Of the finished model, with its back end. The short, far and phone copies are
-simulated, and the calibration was fitted on these same trials.</p>{table(outcome.eers.items())}</section></div>
+<div class="pair"><section><h2>The run</h2>{facts}</section>{eers if outcome.eers else ""}</div>
 <section><h2>Settings</h2>{table(flat(asdict(settings)))}</section>"""
     write_page(path, "Earmark training", name, "", body)
 

@@ -51,6 +51,8 @@ def make_optimisers(
     ]
     if name == "sgd":
         return [torch.optim.SGD(groups, rate, momentum=0.9, nesterov=True, fused=True)]
+    if name == "rmsprop":
+        return [torch.optim.RMSprop(groups, rate, alpha=0.95)]
     adam = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True)
     return [adam, Muon(matrices, rate, decay)] if name == "muon" else [adam]
 

@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 
 from earmark.errors import EarmarkError
+from earmark.training.closed_set import train_closed_set
+from earmark.training.closed_set_settings import HwstcnnSettings, RawCnnSettings, SincNetSettings, preset
 from earmark.training.ivector import train_ivector
 from earmark.training.ivector_settings import ivector_settings
 from earmark.training.job import Job, Outcome
@@ -64,6 +66,9 @@ SYSTEMS = {
     "resnet50": network("resnet50", 0.25, TWO_STAGES),
     "campplus": network("campplus", 0.25, {"features": {"bands": 80, "normalise": "mean"}}),
     "ivector": Trainable(ivector_settings, train_ivector),
+    "hwstcnn": Trainable(partial(preset, HwstcnnSettings), train_closed_set),
+    "sincnet": Trainable(partial(preset, SincNetSettings), train_closed_set),
+    "rawcnn": Trainable(partial(preset, RawCnnSettings), train_closed_set),
 }
 
 
