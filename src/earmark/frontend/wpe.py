@@ -16,14 +16,19 @@ BLOCK_SECONDS = 20  # A long recording gets new filters this often.
 MOST_CHANNELS = 8  # Time grows with their square, so of more only the principal components are used.
 FRAMES_PER_WEIGHT = 10  # A filter with more weights than this allows would predict the speech itself.
 FAINT = 1e-6  # A component with this share of the strongest one's power holds only rounding.
+MOST_GAIN = 2  # A bin whose power would grow more than this is left as it was.
 LOADING = 1e-8  # Added to the diagonal, as a share of its mean, so that no system is singular.
 CELLS = 2**17  # Numbers worked on at once, so that they stay in the processor's cache.
+RUN = 400  # Frames in one product. BLAS multiplies small matrices where they lie, and first copies large ones.
 
 
 def wpe(spectra: np.ndarray, *, taps: int = TAPS, delay: int = DELAY, rounds: int = ROUNDS) -> np.ndarray:
     """Dereverberate an STFT of shape (bins, channels, frames). Returns that shape in complex64."""
-    bins, channels, frames = spectra.shape
-    result = np.array(spectra, np.complex64, order="C")
+    bins, channels, given = spectra.shape
+    runs = -(-given // RUN)
+    frames = given + -given % runs
+    result = np.zeros((bins, channels, frames), np.complex64)
+    result[..., :given] = spectra
     group = max(1, CELLS // ((taps + 1) * channels * frames))
     padded = np.zeros((group, channels, delay + taps - 1 + frames), np.complex64)
     delayed = sliding_window_view(padded, frames, axis=2)[:, :, :taps].swapaxes(1, 2)
@@ -36,8 +41,10 @@ def wpe(spectra: np.ndarray, *, taps: int = TAPS, delay: int = DELAY, rounds: in
             padded[:count, :, -frames:] = now if channels == 1 else _decorrelated(now)
             stacked.reshape(group, -1, channels, frames)[:count, :taps] = delayed[:count]
             for _ in range(rounds):
-                _improve(now, stacked[:count], weighted[:count], sounding)
-    return result
+                _improve(now, stacked[:count], weighted[:count], sounding, runs)
+            if not sounding[:, :given].all():
+                now *= sounding[:, None]
+    return result[..., :given]
 
 
 def _decorrelated(spectra: np.ndarray) -> np.ndarray:
@@ -48,20 +55,23 @@ def _decorrelated(spectra: np.ndarray) -> np.ndarray:
     return (axes.conj().mT * scales[..., None]) @ wide
 
 
-def _improve(now: np.ndarray, stacked: np.ndarray, weighted: np.ndarray, sounding: np.ndarray) -> None:
+def _improve(now: np.ndarray, stacked: np.ndarray, weighted: np.ndarray, sounding: np.ndarray, runs: int) -> None:
     """One round, in place on `now` (bins, channels, T). All but the last rows of `stacked` hold its past.
 
     Predicting what is left gives the same as starting again from the observation, with less rounding.
     """
-    channels = now.shape[1]
-    past = stacked.shape[1] - channels
+    (bins, channels, frames), size = now.shape, stacked.shape[1]
+    past = size - channels
     stacked[:, past:] = now
     power = np.square(np.abs(now)).sum(axis=1)
     # Digital silence was not recorded in the room. As the quietest frames, it would decide the whole filter.
     weights = sounding / np.maximum(power, 1e-10 * power.max(axis=1, keepdims=True) + 1e-30)
     # A Hermitian matrix is known from the sum of its real and imaginary parts, which takes half the arithmetic.
     np.multiply(stacked, (weights * np.complex64(1 - 1j))[:, None], out=weighted)
-    parts = (weighted.view(np.float32) @ stacked.view(np.float32).mT).astype(np.float64)
+    tiles = channels // max(each for each in (1, 2, 3) if not channels % each)
+    left, right = (_in_runs(each, runs).reshape(bins, runs, tiles, size // tiles, -1) for each in (weighted, stacked))
+    parts = (left[:, :, :, None] @ right[:, :, None].mT).sum(axis=1, dtype=np.float64)
+    parts = parts.swapaxes(2, 3).reshape(bins, size, size)
     products = np.empty(parts.shape, np.complex128)
     np.add(parts, parts.mT, out=products.real)
     np.subtract(parts, parts.mT, out=products.imag)
@@ -69,9 +79,17 @@ def _improve(now: np.ndarray, stacked: np.ndarray, weighted: np.ndarray, soundin
     diagonal += LOADING * diagonal.mean(axis=1, keepdims=True) + 1e-30
     filters = np.linalg.solve(products[:, :past, :past], products[:, :past, past:]).astype(np.complex64, order="C")
     # The real and the imaginary weights go as rows of one real product, which BLAS runs far faster.
-    predicted = (filters.view(np.float32).mT.copy() @ stacked[:, :past].view(np.float32)).view(np.complex64)
+    predicted = np.empty((bins, 2 * channels, frames), np.complex64)
+    np.matmul(
+        filters.view(np.float32).mT[:, None].copy(), _in_runs(stacked[:, :past], runs), out=_in_runs(predicted, runs)
+    )
     now -= predicted[:, 0::2]
     now += 1j * predicted[:, 1::2]
+
+
+def _in_runs(rows: np.ndarray, runs: int) -> np.ndarray:
+    """A view of complex (bins, rows, T) as (bins, runs, rows, 2 T / runs), with real and imaginary parts in turn."""
+    return rows.view(np.float32).reshape(*rows.shape[:2], runs, -1).swapaxes(1, 2)
 
 
 def dereverberate(samples: np.ndarray, rate: int) -> np.ndarray:
@@ -101,8 +119,11 @@ def _reverberation(samples: np.ndarray, hop: int) -> np.ndarray:
         return np.zeros_like(samples)
     mixing = axes[:, -count:].T.astype(np.float32)
     spectra = _stft(np.dot(mixing, samples.T), hop)
-    spectra -= wpe(spectra, taps=min(TAPS, weights // count))
-    return np.dot(_istft(spectra, hop)[:, : len(samples)].T, mixing)
+    dry = wpe(spectra, taps=min(TAPS, weights // count))
+    late = spectra - dry
+    # A filter is fitted to the quiet frames. After a click or a pure tone, it can make the loud ones far louder.
+    late[np.vecdot(dry, dry).real.sum(axis=1) > MOST_GAIN * np.vecdot(spectra, spectra).real.sum(axis=1)] = 0
+    return np.dot(_istft(late, hop)[:, : len(samples)].T, mixing)
 
 
 def _window(hop: int) -> np.ndarray:
