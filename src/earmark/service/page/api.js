@@ -110,7 +110,9 @@ export class Status {
   }
 }
 
-export const warnings = (result) => (result.warnings ?? []).map((text) => notice("warning", text));
+// The page has buttons for what a warning tells users of the command line to type.
+export const warnings = (result) =>
+  (result.warnings ?? []).map((text) => notice("warning", text.replace(/with `earmark gallery .*/, "of their clips, under People.")));
 
 // Ties a section's form to `work`, which gives what to show and the notices. A result goes when its input changes.
 export function task(section, work) {

@@ -16,8 +16,8 @@ export const named = (name) => make("bdi", {}, name);
 export const count = (number, one, many = `${one}s`) => `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
 
 export function clock(seconds) {
-  const time = new Date(1000 * Math.round(seconds)).toISOString().slice(14, 19);
-  return seconds >= 3599.5 ? `${Math.floor(Math.round(seconds) / 3600)}:${time}` : time.replace(/^0/, "");
+  const time = new Date(1000 * seconds).toISOString().slice(14, 19);
+  return seconds >= 3600 ? `${Math.floor(seconds / 3600)}:${time}` : time.replace(/^0/, "");
 }
 
 export const notice = (kind, ...text) =>

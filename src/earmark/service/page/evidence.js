@@ -58,7 +58,7 @@ export function figures({ llr, threshold, speech_seconds: seconds }) {
   return make(
     "p",
     { class: "note" },
-    `Log-likelihood ratio ${llr.toFixed(1)}. A match needs ${threshold.toFixed(1)}, the dashed line. `,
+    `Log-likelihood ratio ${llr.toFixed(1)}. A match needs ${threshold.toFixed(1)}, the mark under the scale. `,
     `From ${speech.join(" and ")} of speech.`,
   );
 }

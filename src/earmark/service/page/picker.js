@@ -122,7 +122,7 @@ export class Picker {
     const timer = setInterval(() => {
       analyser.getFloatTimeDomainData(samples);
       this.level.value = Math.sqrt(Math.max(...samples.map(Math.abs)));
-      this.label.textContent = `Recording ${clock(Math.floor((performance.now() - started) / 1000))}`;
+      this.label.textContent = `Recording ${clock((performance.now() - started) / 1000)}`;
     }, 80);
     const mark = (live) => {
       this.root.classList.toggle("live", live);

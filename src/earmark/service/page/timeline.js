@@ -5,6 +5,7 @@ import { Picker } from "./picker.js";
 
 const COLOURS = 7;
 const STEP_SECONDS = 5;
+const KEYS = "Space pauses, the left and right arrows skip, and up and down go through that speaker's turns.";
 const section = document.querySelector("#timeline");
 export const pickers = [new Picker(section.querySelector(".picker"), "Recording", { player: false })];
 let address; // Of the audio that is loaded.
@@ -40,17 +41,17 @@ class Timeline {
     if (!result.turns.length) return;
     this.ticks = make("div", { class: "ticks", "aria-hidden": "true" });
     this.rows = make("div", { class: "rows" }, result.speakers.map((speaker, place) => this.#row(speaker, place)), this.ticks);
-    const oninput = ({ target }) => this.#zoom(2 ** target.value);
+    const oninput = ({ target }) => (this.rows.style.width = `${100 * 2 ** target.value}%`);
     const zoom = make("input", { type: "range", min: 0, max: 7, step: 0.5, value: 0, oninput });
     this.root.firstChild.append(button("Download RTTM", () => this.#download()));
     this.root.append(
       make("div", { class: "view" }, this.rows),
       make("div", { class: "controls" }, audio, make("label", {}, "Zoom", zoom)),
-      make("p", { class: "note", id: "keys" }, "Click a line to listen. On a line, Space plays, ← → skip, and ↑ ↓ go through that speaker's turns."),
+      make("p", { class: "note" }, "Press a line to listen from there. ", make("span", { id: "keys" }, KEYS)),
       this.status.place,
     );
     audio.addEventListener("timeupdate", () => this.#follow());
-    this.#zoom(1);
+    new ResizeObserver(() => this.#drawTicks()).observe(this.rows);
   }
 
   #row(speaker, place) {
@@ -139,13 +140,12 @@ class Timeline {
     }
   }
 
-  #zoom(factor) {
+  #drawTicks() {
     const { end: length } = this.result;
-    const room = (factor * Math.min(innerWidth, 900)) / 90;
+    const room = this.rows.offsetWidth / 70;
     const step = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600].find((each) => length / each <= room) ?? 7200;
     const times = Array.from({ length: Math.ceil(length / step - 0.5) }, (_, place) => place * step);
     this.ticks.replaceChildren(...times.map((time) => make("span", { style: { left: `${(100 * time) / length}%` } }, clock(time))));
-    this.rows.style.width = `${100 * factor}%`;
     this.#follow();
   }
 
