@@ -60,11 +60,15 @@ class DiagonalGmm:
     def select(self, frames: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The `count` likeliest components of each frame, in no order, and their log densities. Both are (T, count)."""
         size = len(self.weights)
-        count = min(count, size)
+        count, numbers, mask = min(count, size), np.arange(size, dtype=np.int32), (1 << (size - 1).bit_length()) - 1
         chosen, scores = np.empty((len(frames), count), np.int16), np.empty((len(frames), count), np.float32)
         for span in spans(len(frames), CELLS // min(size, 512)):
             every = with_squares(frames[span]) @ self.natural
-            chosen[span] = best = np.argpartition(every, size - count, axis=1)[:, size - count :]
+            # Each score carries its component in its last bits, since `argpartition` takes several times as long.
+            keys = every.view(np.int32) & ~mask
+            keys |= numbers
+            keys.view(np.float32).partition(size - count, axis=1)
+            chosen[span] = best = keys[:, size - count :] & mask
             scores[span] = every.take(best + np.arange(0, every.size, size)[:, None])
         return chosen, scores
 
