@@ -58,7 +58,7 @@ def embed(
         shutil.rmtree(shards, ignore_errors=True)
         if json:
             for name, voiceprint in zip(voiceprints.ids, voiceprints, strict=True):
-                common.print_json({"id": name, "speech_seconds": voiceprint.speech_seconds, **voiceprint.quality})
+                common.print_json({"id": name, **voiceprint.as_json()})
         elif sys.stderr.isatty():
             print(f"Wrote {len(voiceprints):,} voiceprints to {output}.", file=sys.stderr)
     common.report_failures(embedded.failures.values())

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from earmark.cli import common
+from earmark.cli.faces import FaceModel
 from earmark.cli.train import Device, Scale, require_torch, stages
 from earmark.errors import EarmarkError
 
@@ -32,7 +33,7 @@ def recipe(
         str | None,
         typer.Option("--model", "-m", metavar="MODEL", help="To compare with.  [default: EARMARK_MODEL, or campplus]"),
     ] = None,
-    face_model: Annotated[str | None, typer.Option(metavar="MODEL", help="The face weights, for sre19-av.")] = None,
+    face_model: FaceModel = None,
     device: Annotated[Device, typer.Option(help="To train on. auto takes CUDA where there is any.")] = Device.auto,
     workers: common.Workers = None,
     cluster: common.Cluster = None,

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from earmark.metrics.bootstrap import Estimate
-from earmark.report.page import plot, write_page
+from earmark.report.page import legend, plot, write_page
 
 Verdict = Literal["held", "not held", "undecided"]
+Plot = tuple[str, Sequence[str]]  # SVG, and the names of its lines.
 STYLES = {"held": "better", "not held": "worse", "undecided": "unclear"}
 CAUTION = (
     "These figures are from the data described here. Other data gives other figures, so they do not reproduce "
@@ -53,7 +54,7 @@ class Report:
     about: Sequence[str]  # The data, and where the recipe departs from the paper. Plain sentences.
     tables: Sequence[Table]
     findings: Sequence[Finding]
-    plots: Mapping[str, str] = field(default_factory=dict)  # SVG by title.
+    plots: Mapping[str, str | Plot] = field(default_factory=dict)  # SVG by title.
     failures: Sequence[str] = ()
 
     def as_json(self) -> dict[str, Any]:
@@ -89,7 +90,10 @@ def write_report(folder: Path, report: Report, scale: str, settings: Any) -> Non
         f"{''.join(f'<small>{escape(line)}</small>' for line in each.evidence)}</dd>"
         for each in report.findings
     )
-    plots = "".join(_section(title, plot(svg, title)) for title, svg in report.plots.items())
+    plots = "".join(
+        _section(title, plot(each, title) if isinstance(each, str) else plot(each[0], title) + legend(each[1]))
+        for title, each in report.plots.items()
+    )
     sections = [
         _section("The data and the systems", "".join(f"<p>{escape(line)}</p>" for line in report.about)),
         *(_section(table.title, f"<p>{escape(table.note)}</p>{_html(table)}") for table in report.tables),

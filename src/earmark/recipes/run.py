@@ -5,19 +5,24 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from earmark.errors import EarmarkError
+from earmark.errors import AudioError, EarmarkError, NoSpeechError
+from earmark.extractors.spec import ExtractorSpec
 from earmark.formats.clip import Clip
 from earmark.formats.text import PathLike
 from earmark.output import whole
 from earmark.recipes.data import Data
 from earmark.report.training import write_training_report
+from earmark.tasks.embed import Embedded, Embedder
 from earmark.tasks.fingerprints import clips_fingerprint, fingerprint
 from earmark.training.job import Job, Outcome, Progress, silently
 
 MARK, DRAFT = ".earmark-recipe", ".earmark-draft"
+FAILURES = "failures.json"
+LOADED = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,7 @@ class Run:
     cluster: str | None = None
     progress: Progress = silently
     failures: list[str] = field(default_factory=list)  # One message for each file that could not be used.
+    _embedders: dict[str, Embedder] = field(default_factory=dict)
 
     def keep(self, kind: str, key: object, make: Callable[[Path], object]) -> Path:
         """A stage's folder, which `make` fills unless it has done so for this `key` before. See `fingerprint`.
@@ -48,7 +54,37 @@ class Run:
             except EarmarkError:
                 if not folder.exists():  # Or else another run has made it meanwhile.
                     raise
+        if (folder / FAILURES).exists():
+            self.failures.extend(json.loads((folder / FAILURES).read_text()))
         return folder
+
+    def note_failures(self, folder: Path, messages: Sequence[str]) -> None:
+        """Keep a stage's bad files in its folder, so that every run that uses it names them."""
+        (folder / FAILURES).write_text(json.dumps(messages))
+
+    def titled(self, title: str) -> Callable[[int, int], None]:
+        return partial(self.progress, title)
+
+    def embedder(self, spec: ExtractorSpec) -> Embedder:
+        """The last few stay loaded."""
+        own = self._embedders.pop(spec.id, None) or Embedder(spec, workers=self.workers, cluster=self.cluster)
+        self._embedders[spec.id] = own
+        if len(self._embedders) > LOADED:
+            del self._embedders[next(iter(self._embedders))]
+        return own
+
+    def embed(self, spec: ExtractorSpec, clips: Sequence[Clip], title: str, *, spare: bool = False) -> Embedded:
+        """Each clip is embedded once by an extractor, whichever recipe asks. A `spare` clip may lack speech."""
+        (shards := self.work / f"voiceprints-{spec.id}").mkdir(parents=True, exist_ok=True)
+        embedded = self.embedder(spec).embed_clips(clips, progress=self.titled(title), shards=shards)
+        failed = ((clip, embedded.failures[clip.id]) for clip in clips if clip.id in embedded.failures)
+        self.failures.extend(str(error) for clip, error in failed if self.is_fault(clip, error, spare))
+        return embedded
+
+    def is_fault(self, clip: Clip, error: AudioError, spare: bool = False) -> bool:
+        """A file is not bad for lacking speech in a simulated copy, or in one part of it."""
+        derived = bool(clip.part.end) or Path(str(clip.audio)).is_relative_to(self.work)
+        return not (isinstance(error, NoSpeechError) and (spare or derived))
 
     def train(
         self,
@@ -76,11 +112,10 @@ class Run:
             )
             assert outcome is not None
             write_training_report(folder / "report.html", name, outcome, settings)
-            (folder / "failures.json").write_text(json.dumps(outcome.failures))
+            self.note_failures(folder, outcome.failures)
 
         sets = [clips_fingerprint(each) for each in (clips, validation or (), target)]
         folder = self.keep("trained", (settings, sets, start and start.parent.name, scored), make)
-        self.failures.extend(json.loads((folder / "failures.json").read_text()))
         (self.output / "training").mkdir(exist_ok=True)
         shutil.copy(folder / "report.html", self.output / "training" / f"{name}.html")
         return folder / "model"

@@ -19,12 +19,15 @@ except ImportError as error:
     raise EarmarkError("A cluster needs Dask. Install it with: pip install '.[cluster]' in Earmark's folder") from error
 
 JOBS_AHEAD = 4  # For each worker thread, so that one slow job does not leave the others idle.
+POLL_SECONDS = 1
 
 
 @contextmanager
 def connected(address: str) -> Iterator[Spread]:
     try:
-        client = distributed.Client(address.strip() or "an empty address", set_as_default=False)
+        if not address.strip():
+            raise ValueError("the address is empty")  # Dask would start a cluster of its own.
+        client = distributed.Client(address.strip(), set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise EarmarkError(
             f"{address}: no Dask scheduler answers there ({str(error)[:200]}). "
@@ -45,13 +48,11 @@ def _spread(
     try:
         parcel = client.submit(_Parcel, packed, key=f"earmark-work-{hashlib.sha256(packed).hexdigest()[:32]}")
 
-        def submit(job: Job) -> Any:
+        def submit(job: Job) -> Callable[[], tuple[Result, list[str]]]:
             # Packed, since Dask would look through a list for tasks of its own.
-            return client.submit(_run, parcel, cloudpickle.dumps(job), pure=False)
+            return partial(_awaited, client, client.submit(_run, parcel, cloudpickle.dumps(job), pure=False))
 
-        for result, messages in in_order(
-            submit, jobs, lambda: max(ahead, JOBS_AHEAD * sum(client.nthreads().values()))
-        ):
+        for result, messages in in_order(submit, jobs, lambda: max(ahead, JOBS_AHEAD * _threads(client))):
             for message in messages:
                 warn(message)
             yield result
@@ -67,6 +68,29 @@ def _spread(
         distributed.comm.CommClosedError,
     ) as error:
         raise EarmarkError(f"{address}: the scheduler was lost. Start it, and run the command again.") from error
+
+
+def _running(client: Any) -> Any:
+    """Once a client has lost its scheduler, a call on it or on a future that it made meanwhile may never return."""
+    if client.status != "running":
+        raise distributed.CancelledError
+    return client
+
+
+def _threads(client: Any) -> int:
+    try:
+        return sum(_running(client).nthreads().values())
+    except OSError as error:
+        raise distributed.CancelledError from error
+
+
+def _awaited(client: Any, future: Any) -> Any:
+    done = threading.Event()
+    future.add_done_callback(lambda _: done.set())
+    while not done.wait(POLL_SECONDS):
+        _running(client)
+    _running(client)
+    return future.result()
 
 
 class _Parcel:

@@ -37,7 +37,7 @@ def over_clips(
         return
     with spreading(1, cluster) as spread:
         done = 0
-        for results in spread(partial(_listed, work), (list(map(_portable, part)) for part in parts(clips)), 0):
+        for results in spread(partial(_listed, work), (list(map(portable, part)) for part in parts(clips)), 0):
             done += len(results)
             if progress:
                 progress(done, len(clips))
@@ -105,7 +105,7 @@ def _listed(work: Callable[..., Iterable[Result]], clips: Sequence[Clip]) -> lis
     return list(work(clips, progress=None))
 
 
-def _portable(clip: Clip) -> Clip:
+def portable(clip: Clip) -> Clip:
     """A worker has a working folder of its own."""
     if isinstance(clip.audio, Command):
         return replace(clip, audio=Command(f"cd {shlex.quote(str(Path.cwd()))} && {clip.audio.line}"))

@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cached_property, partial
@@ -82,19 +82,19 @@ _one_blas_thread = _OneBlasThread()
 def _spread(
     pool: ThreadPoolExecutor, work: Callable[[Job], Result], jobs: Iterable[Job], ahead: int
 ) -> Iterator[Result]:
-    return in_order(lambda job: pool.submit(copy_context().run, work, job), jobs, lambda: ahead)
+    return in_order(lambda job: pool.submit(copy_context().run, work, job).result, jobs, lambda: ahead)
 
 
 def in_order(
-    submit: Callable[[Job], Future[Result]], jobs: Iterable[Job], ahead: Callable[[], int]
+    submit: Callable[[Job], Callable[[], Result]], jobs: Iterable[Job], ahead: Callable[[], int]
 ) -> Iterator[Result]:
-    """`ahead` is asked after every result, since workers may come and go."""
-    running: deque[Future[Result]] = deque()
+    """`submit` returns what waits for the result. `ahead` is asked again and again, since workers come and go."""
+    running: deque[Callable[[], Result]] = deque()
     room = ahead()
     for job in jobs:
         running.append(submit(job))
         if len(running) > room:
-            yield running.popleft().result()
+            yield running.popleft()()
             room = ahead()
     while running:
-        yield running.popleft().result()
+        yield running.popleft()()
