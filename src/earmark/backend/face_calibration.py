@@ -14,7 +14,7 @@ FaceSystem = Literal["sample", "track"]
 FACE_SYSTEM: FaceSystem = "sample"
 LEAST_UNSEEN = 0.01  # Whatever a small set shows, a speaker can be out of the picture.
 FEWEST_TRIALS = 10
-RIDGE = 1e-4
+RIDGE = 0.02  # For one trial of the rarer class.
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,10 @@ class FaceCalibration:
 
         def loss(theta: np.ndarray) -> float:
             # The ridge keeps the slope finite where the classes do not overlap.
-            return cllr(made(theta).apply(cosines, chances), is_target) + RIDGE * theta[0] ** 2
+            return (
+                cllr(made(theta).apply(cosines, chances), is_target)
+                + RIDGE / np.bincount(is_target).min() * theta[0] ** 2
+            )
 
         bounds = [(0, None), (None, None), (np.log(LEAST_UNSEEN), np.log(0.99))]
         return made(minimize(loss, np.array([1.0, 0.0, -3.0]), bounds=bounds).x)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from earmark.cli import common
+from earmark.cli.faces import FaceModel, Faces, FaceSystem, both_llrs, face_options
 from earmark.cli.gallery import GalleryModel
 from earmark.errors import AudioError, EarmarkError, warn
 
@@ -35,6 +36,9 @@ def identify(
     multi_speaker: Annotated[
         bool, typer.Option("--multi-speaker", help="A recording may hold several people: name the likeliest.")
     ] = False,
+    faces: Faces = False,
+    face_model: FaceModel = None,
+    face_system: FaceSystem = None,
     model: GalleryModel = None,
     root: common.Root = None,
     channel: common.Channel = None,
@@ -58,12 +62,13 @@ def identify(
     from earmark.tasks.score import require_calibration
     from earmark.tasks.verify import FALSE_ACCEPTS, score_name
 
-    part = Part(channel, start, end)
+    part, engine = Part(channel, start, end), face_options(faces, face_model, face_system)
     if (gallery / MANIFEST).is_file() or gallery.name == MANIFEST:
         from earmark.tasks.closed_set import CAUTION, Identifier
 
         identifier = Identifier(gallery, workers=workers)
         given = {"--false-accepts": false_accepts is not None, "--multi-speaker": multi_speaker, "--model": model}
+        given["--faces"] = faces
         if refused := [option for option, value in given.items() if value]:
             raise EarmarkError(f"{gallery}: is a closed-set model, and {refused[0]} needs a gallery. Leave it out.")
         print(f"note: {CAUTION} To tell strangers apart, use a gallery.", file=sys.stderr)
@@ -80,9 +85,29 @@ def identify(
 
     known = Gallery(gallery, model, workers=workers, float32=float32)
     false_accepts = FALSE_ACCEPTS if false_accepts is None else false_accepts
-    if not known.search().names:
-        warn(f"{gallery}: holds nobody. Add people with `earmark enroll`.")
-    batch = _Batch(inputs, part, root, allow_commands)
+    if not known.search().names and not (faces and len(known)):
+        warn(f"{gallery}: holds {'no voice' if len(known) else 'nobody'}. Add people with `earmark enroll`.")
+    batch = _Batch(inputs, part, root, allow_commands, photos=faces)
+    if faces:
+        people = known.with_faces(**engine)
+        with common.progress_bar("Identifying") as progress:
+            seen = list(
+                people.identify_clips(
+                    batch.clips,
+                    false_accepts=false_accepts,
+                    runners_up=runners_up,
+                    vad=vad,
+                    multi_speaker=multi_speaker,
+                    progress=progress,
+                )
+            )
+        for label, names, person in batch.good(seen):
+            if json:
+                common.print_json(names | person.as_json())
+            else:
+                print(f"{label}: {_in_words(person, 'llr')}; {both_llrs(person)}")
+        common.report_failures(batch.failures)
+        return
     with common.progress_bar("Identifying") as progress:
         if multi_speaker:
             results = [
@@ -113,7 +138,9 @@ def identify(
 class _Batch:
     """The clips of the inputs, and what has gone wrong so far."""
 
-    def __init__(self, inputs: Sequence[str], part: "Part", root: Path | None, allow_commands: bool) -> None:
+    def __init__(
+        self, inputs: Sequence[str], part: "Part", root: Path | None, allow_commands: bool, photos: bool = False
+    ) -> None:
         from earmark.api import within
         from earmark.formats.inputs import find_clips
 
@@ -123,7 +150,7 @@ class _Batch:
         self._part = part
         for given in inputs:
             try:
-                for clip in find_clips(given, root=root, allow_commands=allow_commands):
+                for clip in find_clips(given, root=root, allow_commands=allow_commands, photos=photos):
                     self.clips.append(within(clip, part))
                     self._files.append(given if clip.audio == Path(given) else str(clip.audio))
             except EarmarkError as error:

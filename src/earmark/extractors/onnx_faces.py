@@ -21,6 +21,8 @@ TEMPLATE = (
 )
 BOX_SIDE = 1.3 * 224 / 256  # VGGFace2 widens a box by 0.3, scales its shorter side to 256 and keeps the middle 224.
 
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # OpenCV 5 warns of its own settings at every load.
+
 
 class OnnxEngine:
     def __init__(self, detector: Path, embedder: Path, recipe: Recipe, streams: int) -> None:

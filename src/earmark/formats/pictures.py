@@ -112,13 +112,13 @@ class _Video(Pictures):
         if not streams:
             return None
         stream = max(streams, key=lambda stream: av.stream.Disposition.default in stream.disposition)
-        if not stream.codec_context:
+        if not (codec := stream.codec_context):
             warn(f"{name}: has pictures in a codec that cannot be decoded. Convert it to H.264 to use its faces.")
             return None
-        if stream.width * stream.height > MOST_PIXELS:
+        if codec.width * codec.height > MOST_PIXELS:
             raise _too_large(name)
-        stream.codec_context.options = {"max_pixels": str(MOST_PIXELS)}
-        stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
+        codec.options = {"max_pixels": str(MOST_PIXELS)}
+        codec.thread_type, codec.thread_count = "AUTO", threads
         return cls(media, stream, name)
 
     def sample(self, rate: float, part: Part) -> Iterator[Frame]:

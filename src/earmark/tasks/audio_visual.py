@@ -10,6 +10,7 @@ import numpy as np
 
 from earmark.audio.reading import Audio, Part, describe
 from earmark.backend.face_calibration import FaceCalibration
+from earmark.backend.thresholds import check_share
 from earmark.backend.tracking import Track
 from earmark.errors import AudioError, ModelError
 from earmark.formats.boxes import Box
@@ -70,7 +71,8 @@ class AudioVisual:
 
     def threshold(self, false_accepts: float) -> float:
         """Where a face counts, accept from ln(1 / share), which no more impostors than that reach with a true LLR."""
-        require_calibration(self.model.data).threshold(false_accepts)  # Refuses a bad share.
+        require_calibration(self.model.data)
+        check_share(false_accepts)
         return -math.log(false_accepts)
 
     def people(self, video: Audio, *, start: float = 0.0, end: float | None = None) -> list[Track]:

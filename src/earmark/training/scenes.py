@@ -78,7 +78,7 @@ def write_video(
     first = next(frames)
     with whole(path) as draft, av.open(str(draft), "w") as media:
         video = media.add_stream("libx264", FRAME_RATE, {"preset": preset, "crf": "24", "threads": "1"})
-        video.height, video.width = first[1].shape[:2]
+        video.codec_context.height, video.codec_context.width = first[1].shape[:2]
         video.codec_context.time_base = MILLISECOND
         if samples is not None:
             audio = media.add_stream("aac", RATE, {"aac_coder": "fast"}, layout="mono", bit_rate=48000)
