@@ -119,7 +119,7 @@ def spread(name: str, times: Sequence[float], most: float = np.inf) -> None:
 def latency(args: argparse.Namespace) -> None:
     short = five_seconds(args, 60)
     talks = np.concatenate([soundfile.read(file, dtype="int16")[0] for file in sorted(args.sets.glob("talks/*.flac"))])
-    hour = call("/diarize", audio=encoded(np.resize(talks, 3600 * 16000)))
+    half_hour = call("/diarize", audio=encoded(np.resize(talks, 1800 * 16000)))
     with service(args) as (_, address):
         enrol_everybody(args, address)
         queries = [call("/identify", audio=clip) for clip in short]
@@ -129,17 +129,16 @@ def latency(args: argparse.Namespace) -> None:
         spread("enrol 5 s", send(address, (call("/enroll", name="New", audio=clip) for clip in short[:20])))
         minutes = [call("/diarize", audio=encoded(talks[k * 960000 :][:960000])) for k in range(7)]
         spread("diarize a minute", send(address, iter(minutes)))
-        report("diarize an hour: seconds", send(address, iter([hour]))[0] / 1000)
         with ThreadPoolExecutor(1) as pool:
-            long = pool.submit(send, address, iter([hour]))
+            long = pool.submit(send, address, iter([half_hour]))
             times = []
             for query in cycle(queries):
                 if long.done():
                     break
                 times += send(address, iter([query]))
                 time.sleep(0.1)
+        report("diarize half an hour: seconds", long.result()[0] / 1000)
         spread("identify 5 s meanwhile", times, most=150)
-        report("diarize an hour meanwhile: seconds", long.result()[0] / 1000)
 
 
 def memory(args: argparse.Namespace) -> None:
