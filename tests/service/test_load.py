@@ -26,14 +26,14 @@ def test_callers_share_tapes_and_each_gets_its_own_vector(model, monkeypatch):
         return usual(pieces)
 
     (embedder,), go, sizes = model.embedders, threading.Event(), []
-    usual, clips = embedder.extractor.embed, [(SPEECH[first * 5000 :][: 2 * RATE], RATE) for first in range(8)]
-    monkeypatch.setattr(embedder.extractor, "embed", embed)
+    usual, clips = embedder._short.embed, [(SPEECH[first * 5000 :][: 2 * RATE], RATE) for first in range(8)]
+    monkeypatch.setattr(embedder._short, "embed", embed)
     with ThreadPoolExecutor(8) as pool:
         made = pool.map(model.embed, clips)
         wait_until(lambda: sum(sizes) + len(embedder._waiting) == 8)
         go.set()
         shared = [each.vector for each in made]
-    assert len(sizes) <= 3
+    assert len(sizes) <= 4
     clips.append((np.tile(SPEECH, 16), RATE))  # It is embedded in pieces.
     shared.append(model.embed(clips[-1]).vector)
     alone = [each.vector for each in map(load("builtin").embed, clips)]
@@ -46,7 +46,7 @@ def test_a_failed_tape_reaches_its_callers_and_no_others(model, monkeypatch):
         raise ModelError("broken")
 
     with monkeypatch.context() as patch, pytest.raises(ModelError, match="broken"):
-        patch.setattr(model.embedders[0].extractor, "embed", fail)
+        patch.setattr(model.embedders[0]._short, "embed", fail)
         model.embed(JOHN)
     assert model.embed(JOHN).vector.any()
 

@@ -25,14 +25,16 @@ class SharedEmbedder(Embedder):
     """Each caller reads its clips in its own thread, and each core runs its share of all callers' clips on one tape.
 
     A tape costs as much again as a second or two of speech, so under load it pays to wait for a full share.
-    A lone clip is its own share, and waits for nothing.
+    A lone clip is its own share, and waits for nothing. Shared tapes run on a second copy of the network, so that they
+    never queue behind a diarization or the pieces of a long recording.
     """
 
     def __init__(self, spec: ExtractorSpec, *, workers: int | None = None, float32: bool = False) -> None:
         super().__init__(spec, workers=workers, float32=float32)
         self._waiting: dict[Future[np.ndarray], np.ndarray] = {}
         self._changed = threading.Condition()
-        self._cores = ThreadPoolExecutor(self.workers)
+        self._short = self._load()
+        self._short_cores, self._long_cores = ThreadPoolExecutor(self.workers), ThreadPoolExecutor(self.workers)
         self._in_hand = 0  # The clips that callers have in hand.
         self._peak, self._peak_ends = 0, 0.0
 
@@ -47,7 +49,6 @@ class SharedEmbedder(Embedder):
                 job, piece, vector = running.popleft()
                 job.add(piece, vector.result())
 
-        _ = self.extractor  # Loaded here, so that a failure reaches the caller.
         with self._counting(min(len(clips), self.workers)):
             for job, piece in self._pieces((self._start(vad, clip) for clip in clips), jobs, len(clips), progress):
                 running.append((job, piece, self._submit(piece)))
@@ -72,11 +73,13 @@ class SharedEmbedder(Embedder):
         return -(-self._peak // self.workers)
 
     def _submit(self, piece: np.ndarray) -> Future[np.ndarray]:
+        if len(piece) >= PIECE_FRAMES:
+            return self._long_cores.submit(lambda: self.extractor.embed([piece])[0])
         vector: Future[np.ndarray] = Future()
         with self._changed:
             self._waiting[vector] = piece
             self._changed.notify_all()
-        self._cores.submit(self._run_tape)
+        self._short_cores.submit(self._run_tape)
         return vector
 
     def _is_gathered(self) -> bool:
@@ -88,12 +91,12 @@ class SharedEmbedder(Embedder):
             if not self._waiting:  # Another tape took this call's piece along.
                 return
             choice = list(islice(self._waiting.items(), self._share))
-            batch = next(each for each in self.extractor.batches(choice, 1) if choice[0][0] in dict(each))
+            batch = next(each for each in self._short.batches(choice, 1) if choice[0][0] in dict(each))
             for vector, _ in batch:
                 del self._waiting[vector]
             self._changed.notify_all()
         try:
-            for (vector, _), row in zip(batch, self.extractor.embed([piece for _, piece in batch]), strict=True):
+            for (vector, _), row in zip(batch, self._short.embed([piece for _, piece in batch]), strict=True):
                 vector.set_result(row)
         except Exception as error:
             for vector, _ in batch:
