@@ -55,6 +55,8 @@ class _Release:
             raise FormatError(f"{self.path}: has no source {self.source!r}. Choose {' or '.join(SOURCES)}.")
         if not self.part and (self.path / "docs/dev").is_dir():
             raise FormatError(f'{self.path}: holds two parts. Add part = "dev" or part = "eval" beside its path.')
+        if not (folder := self.path / "data" / self.part).is_dir():
+            raise FormatError(f"{folder}: is missing. Name the folder of the release, which holds data and docs.")
 
     @cached_property
     def files(self) -> dict[str, Path]:
