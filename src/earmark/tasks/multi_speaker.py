@@ -115,6 +115,19 @@ def score_among(
 
     A trial that lacks a side scores 0 and is rejected.
     """
+    scores, thresholds = scores_and_thresholds(model, trials, enrolled, tests, enrolments, false_accepts)
+    return scores, None if false_accepts is None else scores >= thresholds
+
+
+def scores_and_thresholds(
+    model: ModelData,
+    trials: "Trials",
+    enrolled: Sequence[Voiceprints],
+    tests: Mapping[str, Sequence[Voice]],
+    enrolments: Enrolments | None,
+    false_accepts: float | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Like `score_among`, with what each score must reach. That is infinite without `false_accepts`."""
     best, thresholds = np.full(len(trials), -np.inf), np.full(len(trials), np.inf)
     ids = [f"\0{name}" for name in trials.test_ids]  # A test may be an enrolment too.
     renamed = replace(trials, test_ids=ids)
@@ -136,7 +149,7 @@ def score_among(
     scored = np.isfinite(best)
     scores = np.where(scored, best, 0.0)
     scores = np.where(scored, recording_llrs(model, scores), 0.0) if model.calibration else scores
-    return scores, None if false_accepts is None else scores >= thresholds
+    return scores, thresholds
 
 
 def calibrated(
