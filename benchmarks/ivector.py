@@ -130,10 +130,11 @@ def earmark_vectors(train, test, settings, stage, clock):
 
 
 def scores(vectors, train, test, key, settings):
+    """A trial with a clip in which no speech was found scores 0."""
     backend = train_backend(vectors[0], [clip.speaker for clip in train.clips], settings.scoring.backend)
     rows = {clip.id: row for row, clip in enumerate(test.clips)}
-    enrol, other = (np.array([rows[name] for name in ids]) for ids in (key.enrol_ids, key.test_ids))
-    return backend.score(vectors[1], vectors[1])[enrol[key.enrol], other[key.test]]
+    enrol, other = (np.array([rows.get(name, -1) for name in ids]) for ids in (key.enrol_ids, key.test_ids))
+    return np.pad(backend.score(vectors[1], vectors[1]), (0, 1))[enrol[key.enrol], other[key.test]]
 
 
 def main():

@@ -12,6 +12,7 @@ from earmark.errors import AudioError, NoSpeechError
 from earmark.formats.clip import Clip
 from earmark.frontend.features import FeatureSettings
 from earmark.output import whole
+from earmark.tasks.shards import portable
 from earmark.tasks.speech import Speech
 from earmark.training.steps import Stage
 
@@ -61,6 +62,7 @@ def store_speech(
     clips: Sequence[Clip], features: FeatureSettings, least_seconds: float, stage: Stage
 ) -> tuple[list[Block], list[str]]:
     """Store the clips' speech just as embedding hears it. Also returns a message for each that cannot be read."""
+    clips = [portable(clip) for clip in clips]
     jobs = [(first, clips[first : first + BLOCK_PIECES]) for first in range(0, len(clips), BLOCK_PIECES)]
     blocks, failures = [], []
     for folder in stage.tracked(

@@ -42,7 +42,7 @@ class IvectorSettings:
     seed: int = 0
 
     augment: AugmentSettings = field(default_factory=AugmentSettings)  # Of the back end's copies.
-    scoring: ScoringSettings = field(default_factory=lambda: ScoringSettings(backend=CHAIN))
+    scoring: ScoringSettings = field(default_factory=lambda: ScoringSettings(50_000, backend=CHAIN))
 
     def __post_init__(self) -> None:
         limits = {"least_seconds": (0.1, 3600), "components": (2, 8192), "selected": (1, 1000), "seed": (0, 2**32)}
