@@ -31,4 +31,4 @@ class Classifier:
         request, starts = self._model.create_infer_request(), self._windows.starts(len(rows))
         batches = (starts[span] for span in spans(len(starts), self._batch))
         sums = [request.infer([self._windows.cut(rows, batch)])[0].sum(axis=0) for batch in batches]
-        return np.sum(sums, axis=0, dtype=np.float64) / len(starts)
+        return np.array(sums, np.float64).sum(axis=0) / len(starts)

@@ -35,7 +35,11 @@ from earmark.training.settings import changed, require
 
 ROLES = {"speakers": "the speakers to identify"}
 SPARE_SECONDS = 4
-LONG_INPUT = {"frame_step": 4, "batch": 32, "epochs": 60}  # With these, a long input costs what a short one does.
+LONG_INPUT: dict[str, dict[str, object]] = {  # By scale. At small, a long input then costs what a short one does.
+    "smoke": {"frame_step": 16, "batch": 8},
+    "small": {"frame_step": 4, "batch": 32, "epochs": 24},
+    "paper": {"mean_over_time": True},
+}
 
 
 @dataclass(frozen=True)
@@ -59,11 +63,9 @@ class Settings:
 
 def settings(scale: str) -> Settings:
     hwstcnn = preset(HwstcnnSettings, scale)
-    long_input = {"paper": {"mean_over_time": True}, "small": LONG_INPUT, "smoke": {"frame_step": 16, "batch": 8}}[
-        scale
-    ]
+    long_input = changed(hwstcnn, LONG_INPUT[scale])
     baselines = preset(SincNetSettings, scale), preset(RawCnnSettings, scale)
-    return Settings(hwstcnn, changed(hwstcnn, long_input), *baselines, speakers=MIN_SPEAKERS * (scale == "smoke"))
+    return Settings(hwstcnn, long_input, *baselines, speakers=MIN_SPEAKERS * (scale == "smoke"))
 
 
 def recipe(run: Run, settings: Settings) -> Report:

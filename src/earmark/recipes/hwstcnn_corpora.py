@@ -27,9 +27,10 @@ def read_timit(path: Path) -> list[Clip]:
 
 def read_speakers(path: Path, allow_commands: bool = False) -> list[Clip]:
     """Either corpus, known by its files' names; the test data, whose splits are joined; or any labelled INPUT."""
-    for folder in path / "speech", path:
-        if all((folder / split).is_dir() for split in SPLITS):
-            return [clip for split in SPLITS for clip in find_clips(folder / split, root=folder)]
+    if splits := [path / "speech" / split for split in SPLITS if (path / "speech" / split).is_dir()]:
+        return find_clips(splits, root=path / "speech")
+    if all((path / split).is_dir() for split in SPLITS):
+        return find_clips([path / split for split in SPLITS], root=path)
     clips = find_clips(path, allow_commands=allow_commands)
     if not path.is_dir() or (path / "wav.scp").exists():  # A list gives its own labels.
         return clips

@@ -26,7 +26,7 @@ class Speech:
 
     def middles(self, clips: Sequence[Clip], seconds: float | None) -> list[Clip]:
         """So many seconds of each usable clip, or all of it."""
-        return [self._middle(clip, seconds and round(seconds * RATE)) for clip in clips if clip in self.stored]
+        return [self._middle(clip, round(seconds * RATE) if seconds else None) for clip in clips if clip in self.stored]
 
     def spread(self, clips: Sequence[Clip], seconds: float) -> list[Clip]:
         """So many seconds in all, from every usable clip."""

@@ -9,7 +9,6 @@ import numpy as np
 
 from earmark.audio.reading import Audio, Part, describe
 from earmark.errors import AudioError, EarmarkError
-from earmark.extractors.closed_set import Classifier
 from earmark.formats.clip import Clip
 from earmark.formats.text import PathLike
 from earmark.frontend.windows import RATE
@@ -47,6 +46,8 @@ class Identifier:
     """A closed-set model from `earmark train`. It always names somebody. Threads may share one."""
 
     def __init__(self, path: PathLike, *, workers: int | None = None) -> None:
+        from earmark.extractors.closed_set import Classifier  # Importing the API must not wait for OpenVINO.
+
         if workers is not None and workers < 1:
             raise EarmarkError(f"There cannot be {workers} workers. Give 1 or more.")
         self.model, self._workers = read_closed_set(path := Path(path).expanduser()), workers or usual_workers()

@@ -57,7 +57,7 @@ def draw(tapes: Sequence[np.ndarray], settings: ClosedSetSettings, step: int) ->
         rows.append(tape[start : start + length] if fits else tape[np.arange(start, start + length) % len(tape)])
     windows = torch.from_numpy(np.stack(rows)).float()
     if settings.windows.scattering is None:  # A voice is the same upside down, and microphones differ in that.
-        windows *= torch.from_numpy(rng.choice(np.float32([-1, 1]), (settings.batch, 1, 1)))
+        windows *= torch.from_numpy(rng.choice(np.array([-1, 1], np.float32), (settings.batch, 1, 1)))
     return windows, torch.from_numpy(labels)
 
 

@@ -76,7 +76,7 @@ class HwstcnnSettings(ClosedSetSettings):
 
     window: float = 0.032
     hop: float = 0.032
-    epochs: float = 18
+    epochs: float = 6
     least_steps: int = 300
     batch: int = 256
     rate: float = 0.004
@@ -173,5 +173,5 @@ Kind = TypeVar("Kind", HwstcnnSettings, SincNetSettings, RawCnnSettings)
 
 
 def preset(kind: type[Kind], scale: str) -> Kind:
-    smoke = {"epochs": 0, "least_steps": 10, "batch": 16}
+    smoke: dict[str, object] = {"epochs": 0, "least_steps": 10, "batch": 16}
     return changed(kind(), {"smoke": smoke, "small": {}, "paper": kind.paper}[scale])
