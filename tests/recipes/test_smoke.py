@@ -37,7 +37,7 @@ def recipe(earmark, data, work, tmp_path, monkeypatch):
         for table in results["tables"].values():
             assert all(row["EER %"]["low"] <= row["EER %"]["value"] <= row["EER %"]["high"] for row in table.values())
         assert any(row.startswith("builtin") for row in next(iter(results["tables"].values())))
-        return results, experiments
+        return results | {"log": done.err}, experiments
 
     return run
 
@@ -58,7 +58,16 @@ def check_model(earmark, out, name, experiment, *options, key="eval"):
 
 def test_voices(recipe, earmark, data, work, tmp_path):
     out = tmp_path / "out"
+
+    def kill(title, done, total):
+        if title.startswith("mfcc: Training"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_recipe("voices", data, out, scale="smoke", model="builtin", work=work, progress=kill)
+    assert not [*out.iterdir()]
     results, (experiment,) = recipe("voices")
+    assert "fbank: Training" not in results["log"] and "mfcc: Training" in results["log"]
     assert [len(table) for table in results["tables"].values()] == [5, 7, 6] and len(results["findings"]) == 6
     fused = load(out / "models/fused").data
     kinds = [(system.extractor.features.kind, system.extractor.kind) for system in fused.systems]

@@ -14,6 +14,8 @@ import pytest
 import soundfile
 
 from earmark import EarmarkError, load, read_embeddings
+from earmark.formats.inputs import find_clips
+from earmark.recipes.run import Run
 from earmark.tasks import shards
 from earmark.tasks.workers import spreading, usual_workers
 from tests.tasks.local_cluster import local_cluster
@@ -134,6 +136,15 @@ def test_i_vector_statistics_give_the_same_extractor(earmark, cluster, address, 
     here = load("here").embed_files("people").voiceprints
     there = load("there", cluster=address).embed_files("people").voiceprints
     assert_same(here, replace(there, extractor=here.extractor))
+
+
+def test_a_recipe_embeds_on_the_cluster(cluster, address, clips):
+    before, model = cluster.scheduler.n_tasks, load("builtin")
+    run = Run(None, "smoke", Path("out"), Path("work"), cluster=address)
+    there = run.embed(model.embedders[0].spec, find_clips(clips), "").voiceprints
+    assert (
+        cluster.scheduler.n_tasks - before > 4 and there.clip_hashes == model.embed_files(clips).voiceprints.clip_hashes
+    )
 
 
 def test_shards_from_a_cluster_resume_without_it(address, clips, monkeypatch):

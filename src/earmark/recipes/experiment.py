@@ -150,7 +150,7 @@ class Experiment:
         """The voiceprints of the groups that `listener` finds in each test."""
 
         def embed(folder: Path) -> None:
-            made, failures = {}, []
+            made, failures = dict[str, Voiceprint](), []
             progress = self.run.titled(f"{_title(spec)}: Embedding the speakers that {_title(listener)} finds")
             found = multi_speaker.voices_in(
                 [self.run.embedder(spec)], trials.tests, progress, self.run.embedder(listener)

@@ -19,7 +19,7 @@ from earmark.recipes.trial_set import TrialSet, read_trial_list
 from earmark.tasks.fingerprints import stamp
 from earmark.training.augment import AugmentSettings, find_recordings
 from earmark.training.held_out import by_speaker, sessions_in_turn
-from earmark.training.settings import require_within
+from earmark.training.settings import changed, require_within
 
 CLIP_READERS: Mapping[str, Callable[..., list[Clip]]] = {
     "voxceleb": read_voxceleb,
@@ -145,7 +145,7 @@ class Material:
 
     def with_sounds(self, settings: AugmentSettings) -> AugmentSettings:
         """Augment with the training rooms and sounds, unless `settings` names its own."""
-        return replace(settings, **{name: getattr(settings, name) or each for name, each in self._sounds.items()})
+        return changed(settings, {name: each for name, each in self._sounds.items() if not getattr(settings, name)})
 
     @cached_property
     def _sounds(self) -> dict[str, str]:

@@ -22,7 +22,8 @@ def network(
     name: str, features: str, scorer: str, scale: str, *, epochs: int = 6, least: tuple[int, int] = (1, 1)
 ) -> NeuralSettings:
     """The paper gives `epochs`, and the `least` seconds of speech in a clip and clips of a speaker."""
-    scoring = SCORING[scale] | {"backend": {"scorer": scorer, "lda": 250 if features.endswith("16k") else 200}}
+    lda = 128 if scale == "small" else 250 if features.endswith("16k") else 200
+    scoring = SCORING[scale] | {"backend": {"scorer": scorer, "lda": lda}}
     changes: dict[str, Any] = {"features": features, "scoring": scoring}
     if features.endswith("8k"):
         changes["augment"] = TELEPHONE
@@ -32,8 +33,7 @@ def network(
         changes["data"] = {"least_seconds": least[0], "least_clips": least[1], "speeds": [1]}
     elif scale == "small":
         changes["width"], total = SMALL[name]
-        changes |= {"data": {"copies": 1}, "validations": 4}
-        scoring["backend"]["lda"] = 128
+        changes["validations"] = 4
     else:
         changes["validations"] = 1
     settings = changed(SYSTEMS[name].settings(scale), changes)

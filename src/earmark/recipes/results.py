@@ -34,7 +34,7 @@ class Results:
 
     def beats(self, better: str, *others: str, by: float = 0.0) -> Margins:
         """Above 0 where the EER of `better` is lower than that of each other, by at least this share of it."""
-        margins = {}
+        margins: Margins = {}
         for other in others:
             label = f"{f'{1 - by:.0%} of the ' if by else ''}EER of [{other}] minus that of [{better}]"
             margins |= self._margin(label, (1 - by, other, "eer"), (-1, better, "eer"))

@@ -72,7 +72,7 @@ class TrialSet:
         """Refuse, before any training, a set that could not be measured afterwards."""
         self.labels  # noqa: B018
         for side in self.enrolled, self.tests:
-            if not any(exists(Path(str(clip.audio))) for clip in side):
+            if all(isinstance(clip.audio, Path) and not exists(clip.audio) for clip in side):
                 raise FormatError(f"{self.source}: names files that are not there, such as {side[0].audio}. Check it.")
         return self
 
