@@ -2,7 +2,7 @@
 
     python -m benchmarks.service throughput|latency|memory|gallery --sets SETS/eval --model MODEL
 
-Exits with 1 if a target is missed. `memory` needs Linux.
+Exits with 1 if a target is missed. It needs Linux.
 """
 
 import argparse
@@ -92,9 +92,14 @@ def enrol_everybody(args: argparse.Namespace, address: str) -> None:
     crowd(address, [call("/enroll", name=name, audio=clip) for name, clip in people.items()])
 
 
+def megabytes(pid: int) -> float:
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(status["VmRSS"].split()[0]) / 1024
+
+
 def throughput(args: argparse.Namespace) -> None:
     model = earmark.load(args.model)
-    with service(args) as (_, address):
+    with service(args) as (pid, address):
         for condition in "clean", "short":
             files = clips(args, condition)
             calls, rounds = [call("/embed", audio=file) for file in files], []
@@ -109,6 +114,7 @@ def throughput(args: argparse.Namespace) -> None:
             note = f"{served:.2f} s ({len(files) / served:.0f} a second) against {command:.2f} s"
             report(f"{condition}: % of `earmark embed`", 100 * command / served, least=80, note=note)
             report(f"{condition}: % of it without its start-up", 100 * warm / served, note=f"against {warm:.2f} s")
+        report("MB at the end", megabytes(pid))
 
 
 def spread(name: str, times: Sequence[float], most: float = np.inf) -> None:
@@ -153,8 +159,7 @@ def memory(args: argparse.Namespace) -> None:
         sizes = []
         for thousand in range(10):
             crowd(address, list(islice(cycle(calls), 1000 * thousand, 1000 * thousand + 1000)))
-            status = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-            sizes.append(int(status["VmRSS"].split()[0]) / 1024)
+            sizes.append(megabytes(pid))
         files = len(list(Path(f"/proc/{pid}/fd").iterdir()))
     note = f"after each thousand: {', '.join(f'{size:.0f}' for size in sizes)} MB"
     report("% growth from 2,000 to 10,000 requests", 100 * (sizes[-1] / sizes[1] - 1), most=5, note=note)

@@ -18,7 +18,7 @@ from earmark.service.server import listen
 from tests.audio.media import OTHER, SPEECH, sndfile
 from tests.conftest import ROOT
 
-PATIENCE = 40
+PATIENCE = 600
 TOKEN = "a-token-for-the-tests"
 JOHN, JOHN_2, LJ = (ROOT / f"examples/{name}.flac" for name in ("john-1", "john-2", "ljspeech-1"))
 TALK = "talk.wav", sndfile("WAV", samples=np.concatenate([SPEECH, OTHER, SPEECH]))

@@ -49,9 +49,10 @@ class Gate:
         except Exception as error:
             # Its message may hold a name.
             log.error("Unexpected %s at\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
-            await answer({"detail": "The service failed. Its log says where; please report it."}, 500)(
-                scope, receive, reply
-            )
+            failed = answer({"detail": "The service failed. Its log says where; please report it."}, 500)
+            await failed(scope, receive, reply)
+        if status == 200 and (scope["path"] in self._open_paths or scope["path"] == "/progress"):
+            return
         # Only our own spelling of the route is logged, since a client may put anything in the address.
         route = getattr(scope.get("route"), "path", "-")
         log.info("%s %s %d %.0f ms", scope["method"], route, status, 1000 * (time.perf_counter() - started))

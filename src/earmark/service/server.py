@@ -23,8 +23,6 @@ from earmark.service.gate import log
 from earmark.service.limits import Limits
 from earmark.tasks.embed_shared import SharedEmbedder
 
-WARM_UP_SECONDS = (1.5, 5, 23)  # Short clips, usual ones and full tapes each have a graph of their own.
-
 
 def open_gallery(path: Path, model: str | None, *, workers: int | None, float32: bool) -> Gallery:
     """A gallery, made if need be, that is ready to answer and whose callers share tapes."""
@@ -35,11 +33,17 @@ def open_gallery(path: Path, model: str | None, *, workers: int | None, float32:
         with writing(gallery.path, create=True):
             log.info("Made the new gallery %s", gallery.path)
     gallery.search()
-    rng = np.random.default_rng(0)
-    for seconds in WARM_UP_SECONDS:
-        for embedder in embedders:
-            embedder.embed([Clip("", (rng.normal(0, 0.1, round(seconds * 16000)), 16000))], vad=False)
+    for embedder in embedders:
+        _warm_up(embedder)
     return gallery
+
+
+def _warm_up(embedder: SharedEmbedder) -> None:
+    """Load the graphs for short clips, usual ones and full tapes. Beeps pass the range of 8 bits, and load 32."""
+    rate = 16000
+    noise, steps = np.random.default_rng(0).normal(0, 0.1, 23 * rate), np.arange(5 * rate)
+    for samples in noise[: 2 * rate], noise[: 5 * rate], noise, np.sin(steps / 5) * (steps % 8000 < 1000) / 2:
+        embedder.embed([Clip("", (samples, rate))], vad=False)
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -58,11 +58,12 @@ export function ask({ title, text, label, input = {}, action, danger = false, ac
     make(
       "div",
       { class: "actions" },
-      button("Cancel", () => dialog.close()),
+      button("Cancel", () => busy || dialog.close()),
       make("button", { class: danger ? "primary danger" : "primary" }, action),
     ),
   );
-  const dialog = make("dialog", { "aria-label": form.firstChild.textContent }, form);
+  const oncancel = (event) => busy && event.preventDefault(); // What was sent cannot be taken back.
+  const dialog = make("dialog", { "aria-label": form.firstChild.textContent, oncancel }, form);
   document.body.append(dialog);
   dialog.showModal();
   field?.select();

@@ -30,7 +30,6 @@ tabs.forEach((tab, place) => {
     tabs.at(next).click();
   });
 });
-addEventListener("hashchange", showTab);
 
 // A file that misses its place must not take the page away.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
@@ -39,8 +38,12 @@ document.querySelector("#share").addEventListener("change", () => {
   for (const form of document.querySelectorAll("#compare form, #identify form")) form.dispatchEvent(new Event("picked"));
 });
 
-new Status(document.querySelector("#start")).run(async () => {
-  Object.assign(about, await call("about"));
-  document.querySelector("#about").textContent = `Model ${about.model}, gallery ${about.gallery}.`;
-  showTab();
-});
+const starting = new Status(document.querySelector("#start"));
+const start = () =>
+  starting.run(async () => {
+    Object.assign(about, await call("about"));
+    document.querySelector("#about").textContent = `Model ${about.model}, gallery ${about.gallery}.`;
+    showTab();
+  });
+addEventListener("hashchange", () => (about.model ? showTab() : start()));
+start();
