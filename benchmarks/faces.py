@@ -15,14 +15,15 @@ import numpy as np
 
 import earmark
 from benchmarks.embed import EARMARK, EXAMPLES, missed, report, run
-from earmark.audio.reading import read
+from earmark.audio.reading import Part, read
+from earmark.backend.face_calibration import fused_thresholds
 from earmark.formats.clip import Clip
 from earmark.formats.inputs import find_clips
 from earmark.formats.trials import Trials
 from earmark.metrics.bootstrap import Estimate, compare, resample
 from earmark.metrics.detection import eer, measure
 from earmark.tasks.audio_visual import AudioVisual
-from earmark.tasks.audio_visual_trials import face_cosines
+from earmark.tasks.audio_visual_trials import face_cosines, gather
 from earmark.tasks.faces import FRAME_RATES
 from earmark.training.av_set import LOOKS, face_folders, read_photo
 from earmark.training.scenes import RATE, Actor, film, write_video
@@ -63,7 +64,7 @@ def photos(args: argparse.Namespace) -> None:
     llrs = judge.calibration.apply(*face_cosines(trials, {c.id: faces for c, faces in zip(clips, seen, strict=True)}))
     report("photos: without a face", sum(not faces.candidates for faces in seen), note=f"of {len(clips)}")
     errors("photos", np.nan_to_num(llrs), trials, most=2)
-    decisions("photos", llrs >= judge.threshold(0.01), trials.labels)
+    decisions("photos", llrs >= fused_thresholds(np.nan, llrs, 0.01), trials.labels)
 
 
 def clips(args: argparse.Namespace) -> None:
@@ -96,22 +97,23 @@ def fusion(args: argparse.Namespace) -> None:
         trials, cosines, chances = cosines_of(args.data, args.cache, args.split, judge.watcher)
         kept = args.cache / f"{args.split}-{judge.model.data.systems[0].extractor_id}.npz"
         if not kept.exists():
-            scored = judge.model.score(trials, root=args.cache / args.split, multi_speaker=True, false_accepts=0.01)
-            np.savez(kept, llrs=np.where(scored.scores == 0, np.nan, scored.scores), accepted=scored.accepted)
-        voice, heard = np.load(kept).values()
+            how = None, None, Part(), True, True, 0.01, None  # With --multi-speaker, at the usual false accepts.
+            heard = gather(judge.model, judge.watcher, trials, args.cache / args.split, *how)
+            np.savez(kept, llrs=heard.voice, thresholds=heard.voice_thresholds)
+        voice, thresholds = np.load(kept).values()
         if not fused:
             report("target trials", trials.labels.sum(), note=f"and {(~trials.labels).sum()} impostor trials")
             by_voice = errors("voice", np.nan_to_num(voice), trials)
-            decisions("voice", heard, trials.labels)
+            decisions("voice", voice >= thresholds, trials.labels)
         face = judge.calibration.apply(cosines, chances)
         by_face = errors(f"{system} face", np.nan_to_num(face), trials)
-        decisions(f"{system} face", face >= judge.threshold(0.01), trials.labels)
+        decisions(f"{system} face", face >= fused_thresholds(np.nan, face, 0.01), trials.labels)
         for look in LOOKS:
             rows = np.array([look in name for name in trials.test_ids])[trials.test]
             report(f"{system} face, {look}: EER %", eer(np.nan_to_num(face[rows]), trials.labels[rows]))
         fused[system] = llrs = np.nan_to_num(judge.calibration.fuse(voice, face))
         errors(f"{system} fused", llrs, trials, most=min(by_voice, by_face) / 2, gap=0.06)
-        decisions(f"{system} fused", np.where(np.isnan(face), heard, llrs >= judge.threshold(0.01)), trials.labels)
+        decisions(f"{system} fused", llrs >= fused_thresholds(thresholds, face, 0.01), trials.labels)
         change = compare(np.nan_to_num(face if by_face < by_voice else voice), llrs, trials.labels, *people_of(trials))
         report(f"{system} fused less the better: EER", change["eer"].value, note=f"at most {change['eer'].high:.2f}")
     change = compare(*fused.values(), trials.labels, *people_of(trials))["eer"]

@@ -1,11 +1,13 @@
+import itertools
 import tracemalloc
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 from earmark import FitError
 from earmark.backend.arrays import unit_length
-from earmark.backend.face_calibration import FaceCalibration
+from earmark.backend.face_calibration import FaceCalibration, fused_thresholds
 from earmark.backend.tracking import KalmanBox, Track, directions, follow
 from earmark.backend.whispers import chinese_whispers, cluster
 
@@ -105,3 +107,13 @@ def test_fusion_takes_what_there_is_and_does_not_count_evidence_twice():
     assert plain.with_fusion(llrs * np.nan, llrs, is_target) == plain
     with pytest.raises(FitError, match="needs 10 of each"):
         FaceCalibration.fit("e", "sample", *drawn(rng, 12, 1))
+
+
+@pytest.mark.parametrize("share", [0.1, 0.01, 0.001])
+def test_the_fused_threshold_holds_for_weak_and_strong_evidence(share):
+    # A true LLR that is Gaussian has twice its mean for variance.
+    for voice, seen in itertools.product([0.5, 1, 2, 4, 10], repeat=2):
+        own = norm.isf(share, -voice, np.sqrt(2 * voice))
+        assert norm.sf(fused_thresholds(own, 1, share), -voice - seen, np.sqrt(2 * (voice + seen))) < 1.1 * share
+    thresholds = fused_thresholds(np.array([-1, np.nan]), np.array([np.nan, 3]), share)
+    np.testing.assert_allclose(thresholds, [-1, -np.log(share)])

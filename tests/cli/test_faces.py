@@ -157,7 +157,8 @@ def test_a_gallery_holds_and_forgets_faces_beside_voices(earmark, judge):
     assert (
         found[0]["llr"] == pytest.approx(one["llr"]) == pytest.approx(judge.verify("ann.mp4", "ann2.mp4").llr, abs=0.05)
     )
-    assert found[0]["threshold"] == pytest.approx(np.log(200))
+    assert found[1]["threshold"] == found[3]["threshold"] == pytest.approx(np.log(200))
+    assert found[0]["threshold"] == pytest.approx((found[2]["threshold"] + np.log(200)) / 2, abs=0.01)
     assert "has no speech" in earmark("identify", "g", "mute.mp4", "--faces").out
 
     gallery = Gallery("g")
@@ -183,7 +184,10 @@ def test_enrolling_says_what_it_left_out_or_doubts(earmark):
     assert "both.mp4: has several faces" in done.err and "so only its face is enrolled" in done.err
     assert "stranger.pgm: was enrolled as Ann, but does not look like" in done.err
     assert earmark("enroll", "g", "John", "both.mp4", "--faces", "--box", "0.5:10,10,110,120").code == 0
-    assert Gallery("g").with_faces().verify("John", "john.pgm")
+    people = Gallery("g").with_faces()
+    with pytest.warns(EarmarkWarning, match="already had another face"):
+        people.enroll("John", "both.mp4", boxes=[Box(0.5, 140, 0, 256, 128)])
+    assert people.verify("John", "john.pgm")
 
 
 def test_each_real_clip_is_one_track_and_one_cluster(earmark, data):

@@ -8,7 +8,6 @@ import numpy as np
 from earmark.backend.arrays import require
 from earmark.backend.logistic import fit_logistic
 from earmark.errors import FitError
-from earmark.metrics.detection import cllr
 
 FaceSystem = Literal["sample", "track"]
 FACE_SYSTEM: FaceSystem = "sample"
@@ -58,11 +57,10 @@ class FaceCalibration:
             return cls(engine, system, float(slope), float(theta[1] - slope * centre), float(np.exp(theta[2])))
 
         def loss(theta: np.ndarray) -> float:
+            llrs = made(theta).apply(cosines, chances)
+            cllr = (np.logaddexp(0, -llrs[is_target]).mean() + np.logaddexp(0, llrs[~is_target]).mean()) / np.log(4)
             # The ridge keeps the slope finite where the classes do not overlap.
-            return (
-                cllr(made(theta).apply(cosines, chances), is_target)
-                + RIDGE / np.bincount(is_target).min() * theta[0] ** 2
-            )
+            return cllr + RIDGE / np.bincount(is_target).min() * theta[0] ** 2
 
         bounds = [(0, None), (None, None), (np.log(LEAST_UNSEEN), np.log(0.99))]
         return made(minimize(loss, np.array([1.0, 0.0, -3.0]), bounds=bounds).x)
@@ -85,6 +83,16 @@ class FaceCalibration:
         """Where one LLR is NaN, the result is the other."""
         both = self.voice_weight * voice + self.face_weight * face + self.bias
         return np.where(np.isnan(both), np.fmax(voice, face), both)
+
+
+def fused_thresholds(voice: np.ndarray | float, face_llrs: np.ndarray | float, false_accepts: float) -> np.ndarray:
+    """What a fused LLR must reach. `voice` is the voice's own threshold, NaN without speech.
+
+    A face alone needs ln(1 / share), which no more impostors than that reach with a true LLR. With a voice it is
+    halfway there from the voice's own: that alone would let in too many where the voice is weak.
+    """
+    bound = -np.log(false_accepts)
+    return np.where(np.isnan(voice), bound, np.where(np.isnan(face_llrs), voice, (voice + bound) / 2))
 
 
 def _enough(is_target: np.ndarray) -> bool:

@@ -69,7 +69,9 @@ class OnnxEngine:
 
     def embed(self, crop: np.ndarray) -> np.ndarray:
         recipe = self._recipe
-        pixels = (crop[..., :: -1 if recipe.channels == "bgr" else 1] - np.float32(recipe.mean)) / recipe.scale
+        pixels = (
+            crop[..., :: -1 if recipe.channels == "bgr" else 1] - np.array(recipe.mean, np.float32)
+        ) / recipe.scale
         vector = embedding(self._requests, pixels.transpose(2, 0, 1))
         if not (np.isfinite(vector).all() and vector.any()):
             raise ModelError(f"{self._embedder}: gave no usable vector. Check it, and its embedder.json.")

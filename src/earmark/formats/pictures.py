@@ -151,7 +151,7 @@ class _Video(Pictures):
                 self._media.seek(int((start - shift - 1) * av.time_base))
         held, time, until = None, -math.inf, 0.0
         for frame in self._decode():
-            before, time = time, until if frame.pts is None else frame.time + shift
+            before, time = time, until if frame.time is None else frame.time + shift
             if time < before - JUMP_SECONDS:
                 shift, time = shift + until - time, until
             if held is not None:

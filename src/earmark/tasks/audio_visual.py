@@ -1,6 +1,5 @@
 """Verify by voice and face together."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from earmark.audio.reading import Audio, Part, describe
-from earmark.backend.face_calibration import FaceCalibration
+from earmark.backend.face_calibration import FaceCalibration, fused_thresholds
 from earmark.backend.thresholds import check_share
 from earmark.backend.tracking import Track
 from earmark.errors import AudioError, ModelError
@@ -69,11 +68,10 @@ class AudioVisual:
             )
         return self.calibration
 
-    def threshold(self, false_accepts: float) -> float:
-        """Where a face counts, accept from ln(1 / share), which no more impostors than that reach with a true LLR."""
+    def check(self, false_accepts: float) -> None:
+        """Refuse before the work what cannot lead to a decision."""
         require_calibration(self.model.data)
         check_share(false_accepts)
-        return -math.log(false_accepts)
 
     def people(self, video: Audio, *, start: float = 0.0, end: float | None = None) -> list[Track]:
         """A cluster for each face in a video or a photograph, the most prominent first."""
@@ -93,7 +91,7 @@ class AudioVisual:
         multi_speaker: bool = False,
     ) -> AvVerdict:
         """Say whether the person of `a` is in `b`, which may show others too. `boxes` marks their face in `a`."""
-        self.threshold(false_accepts)
+        self.check(false_accepts)
         parts = two_parts(channel, start, end)
         clips = [Clip(describe(side), side, part) for side, part in zip((a, b), parts, strict=True)]
         several = [False, multi_speaker]
@@ -128,7 +126,8 @@ class AudioVisual:
             return AvVerdict(None, None, None, seconds, score, voice_llr, None, cosine.item(), missing)
         face_llr = self.calibration.apply(cosine, len(test.faces.candidates))
         llr = self.calibration.fuse(np.array([voice_llr], float), face_llr).item()
-        least = self.threshold(false_accepts)
+        usual = np.nan if voice is None or voice.threshold is None else voice.threshold
+        least = fused_thresholds(usual, face_llr, false_accepts).item()
         return AvVerdict(llr, llr >= least, least, seconds, score, voice_llr, face_llr.item(), cosine.item(), missing)
 
     def score(
@@ -150,9 +149,11 @@ class AudioVisual:
         from earmark.tasks.audio_visual_trials import gather
 
         calibration = self.require_calibration()
-        least = None if false_accepts is None else self.threshold(false_accepts)
+        if false_accepts is not None:
+            check_share(false_accepts)
         how = Part(channel, start, end), vad, multi_speaker, false_accepts, progress
-        return gather(self.model, self.watcher, trials, root, enrolments, boxes, *how).fused(calibration, least)
+        evidence = gather(self.model, self.watcher, trials, root, enrolments, boxes, *how)
+        return evidence.fused(calibration, false_accepts)
 
     def calibrate(
         self,

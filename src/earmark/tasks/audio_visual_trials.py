@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from earmark.audio.reading import Part
-from earmark.backend.face_calibration import FaceCalibration
+from earmark.backend.face_calibration import FaceCalibration, fused_thresholds
 from earmark.errors import AudioError, EarmarkError, FitError, warn
 from earmark.formats.boxes import Box, boxes_for
 from earmark.formats.labels import read_enrolments
@@ -18,7 +18,7 @@ from earmark.formats.voiceprint import Voiceprints
 from earmark.model.folder import ModelData
 from earmark.tasks.faces import Faces, Watcher, best_cosines, mean_face
 from earmark.tasks.gallery_model import Loaded
-from earmark.tasks.multi_speaker import score_among
+from earmark.tasks.multi_speaker import scores_and_thresholds
 from earmark.tasks.observe import Observed, observe
 from earmark.tasks.score import Enrolments, score_trials, trial_thresholds
 from earmark.tasks.shards import Progress
@@ -44,17 +44,17 @@ class Evidence:
 
     trials: Trials
     voice: np.ndarray  # (N,) LLRs
-    voice_accepts: np.ndarray | None  # (N,) bool
+    voice_thresholds: np.ndarray  # (N,)
     cosines: np.ndarray  # (N,)
     chances: np.ndarray  # (N,) How many candidates each cosine is the best of.
     failures: dict[str, EarmarkError]
     missing: list[str]
 
-    def fused(self, calibration: FaceCalibration, threshold: float | None) -> AvScored:
+    def fused(self, calibration: FaceCalibration, false_accepts: float | None) -> AvScored:
         face = calibration.apply(self.cosines, self.chances)
-        llrs, accepted = calibration.fuse(self.voice, face), self.voice_accepts
-        if accepted is not None and threshold is not None:
-            accepted = np.where(np.isnan(face), accepted, llrs >= threshold)
+        llrs, accepted = calibration.fuse(self.voice, face), None
+        if false_accepts is not None:
+            accepted = llrs >= fused_thresholds(self.voice_thresholds, face, false_accepts)
         return AvScored(self.trials, np.nan_to_num(llrs), accepted, self.failures, self.voice, face, self.missing)
 
     def calibrated(self, model: ModelData, watcher: Watcher) -> ModelData:
@@ -105,13 +105,13 @@ def gather(
     # A model with a bad clip is not scored at all, as without faces.
     groups = {name: models.get(name) or [name] for name in keyed.enrol_ids}
     groups = {name: group if all(clip in enrolled for clip in group) else [] for name, group in groups.items()}
-    voice, accepts = _voice_llrs(model.data, keyed, groups, enrolled, tests, multi_speaker, false_accepts)
+    voice, thresholds = _voice_llrs(model.data, keyed, groups, enrolled, tests, multi_speaker, false_accepts)
     seen = {name: each.faces for name, each in (*enrolled.items(), *tests.items())}
     cosines, chances = face_cosines(keyed, seen, groups)
     missing = [f"{note}, so its trials are scored on the rest" for note in missing]
     if lost := int(np.sum(np.isnan(voice) & np.isnan(cosines))):
         missing.append(f"{lost:,} of the trials have neither speech nor a face on both sides, and get LLR 0")
-    return Evidence(listed, voice, accepts, cosines, chances, failures, list(dict.fromkeys(missing)))
+    return Evidence(listed, voice, thresholds, cosines, chances, failures, list(dict.fromkeys(missing)))
 
 
 def face_cosines(
@@ -143,23 +143,21 @@ def _voice_llrs(
     tests: Mapping[str, Observed],
     multi_speaker: bool,
     false_accepts: float | None,
-) -> tuple[np.ndarray, np.ndarray | None]:
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each trial's LLR and threshold, NaN where a side has no speech."""
     spoken = {name: [clip for clip in group if enrolled[clip].voices] for name, group in groups.items()}
     voices = {name: each.voices for name, each in tests.items() if each.voices}
     has = np.array([bool(spoken[name]) for name in trials.enrol_ids])[trials.enrol]
     has &= np.array([name in voices for name in trials.test_ids])[trials.test]
-    llrs, accepts = np.full(len(trials), np.nan), np.zeros(len(trials), bool)
+    llrs, thresholds = np.full((2, len(trials)), np.nan)
     if has.any():
         trials, heard = trials.take(has), {**({} if multi_speaker else tests), **enrolled}
         single = {name: each.voices[0] for name, each in heard.items() if each.voices}
         sets = [Voiceprints.stack(single, column) for column in zip(*single.values(), strict=True)]
         if multi_speaker:
-            llrs[has], accepted = score_among(
-                model, trials, sets, voices, enrolments=spoken, false_accepts=false_accepts
-            )
-            accepts[has] = accepted
+            llrs[has], thresholds[has] = scores_and_thresholds(model, trials, sets, voices, spoken, false_accepts)
         else:
             llrs[has], _ = score_trials(model, trials, sets, enrolments=spoken)
             if false_accepts is not None:
-                accepts[has] = llrs[has] >= trial_thresholds(model, trials, sets, false_accepts, enrolments=spoken)
-    return llrs, None if false_accepts is None else accepts
+                thresholds[has] = trial_thresholds(model, trials, sets, false_accepts, enrolments=spoken)
+    return llrs, thresholds

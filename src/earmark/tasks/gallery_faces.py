@@ -11,6 +11,7 @@ import numpy as np
 
 from earmark.audio.reading import Audio, Part, describe
 from earmark.backend.arrays import group_sums, spans, unit_length
+from earmark.backend.face_calibration import fused_thresholds
 from earmark.errors import AudioError, EarmarkError, FormatError, warn
 from earmark.formats.boxes import Box, boxes_for
 from earmark.formats.clip import Clip
@@ -126,7 +127,7 @@ class FaceGallery:
         multi_speaker: bool = False,
     ) -> AvVerdict:
         """Say whether this person is in the recording, judged by all of their clips."""
-        self.judge.threshold(false_accepts)
+        self.judge.check(false_accepts)
         entries = self.gallery.clips(name)
         face = mean_face([each.voiceprint.vector for each in entries if each.voiceprint.extractor == self._engine])
         spoken = {e.voiceprint.clip_hash: e.voiceprint.speech_seconds for e in entries if e.modality == VOICE}
@@ -191,13 +192,13 @@ class FaceGallery:
         search, missing = people.voices, tuple(seen.missing())
         if not len(people.faces):
             missing += (f"{self.gallery.path}: has {NO_FACE}",)
+        if not seen.voices:
+            heard = Identity(None, None, None, 0.0, ())
+        elif multi_speaker:
+            heard = identify_among(search, seen.voices, false_accepts, runners_up)
+        else:
+            heard = search.identify(seen.voices[0], false_accepts, runners_up)
         if not (len(people.faces) and seen.faces.candidates):
-            if not seen.voices:
-                return AvIdentity(None, None, None, 0.0, (), missing=missing)
-            if multi_speaker:
-                heard = identify_among(search, seen.voices, false_accepts, runners_up)
-            else:
-                heard = search.identify(seen.voices[0], false_accepts, runners_up)
             return AvIdentity(**vars(heard), voice_llr=heard.llr, missing=missing)
         calibration, (voice, cosines) = self.judge.require_calibration(), np.full((2, len(people.names)), np.nan)
         if seen.voices and search.names:
@@ -208,7 +209,10 @@ class FaceGallery:
         llrs = calibration.fuse(voice, face)
         rows = [row for row in np.argsort(-llrs, kind="stable")[: runners_up + 1] if not np.isnan(llrs[row])]
         closest = [Candidate(people.names[row], llrs[row].item(), cosines[row].item()) for row in rows]
-        llr, threshold = llrs[rows[0]].item(), self.judge.threshold(false_accepts / len(people.names))
+        # Whoever leads only by their face is held to a face's threshold.
+        usual = heard.threshold if heard.threshold is not None and rows[0] == np.nanargmax(voice) else np.nan
+        llr = llrs[rows[0]].item()
+        threshold = fused_thresholds(usual, face[rows[0]], false_accepts / len(people.names)).item()
         name, others = (closest[0].name, closest[1:]) if llr >= threshold else (None, closest[:runners_up])
         voice_llr, face_llr = (None if np.isnan(each[rows[0]]) else each[rows[0]].item() for each in (voice, face))
         return AvIdentity(name, llr, threshold, seen.speech_seconds, tuple(others), voice_llr, face_llr, missing)
@@ -252,8 +256,10 @@ class FaceGallery:
             stored = {name: tables.voiceprints(self._engine, [tables.person(name)], FACE)[1] for name in names}
         totals = {name: own.vectors.sum(axis=0) for name, own in stored.items() if len(own) > 1}
         for entry in faces:
-            if entry.name in totals and self.judge.calibration:
-                face = stored[entry.name][entry.voiceprint.clip_hash].vector
+            face = stored[entry.name][entry.voiceprint.clip_hash].vector
+            if face @ entry.voiceprint.vector < self.judge.watcher.spec.link:
+                result.doubt(entry, "already had another face, which is kept")
+            elif entry.name in totals and self.judge.calibration:
                 llr = self.judge.calibration.apply(unit_length((totals[entry.name] - face)[None]) @ face, 1).item()
                 if llr < 0:
                     result.doubt(entry, f"does not look like that person's other clips (LLR {llr:.1f})")

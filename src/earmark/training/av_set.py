@@ -124,7 +124,7 @@ def _test(
     look, far = LOOKS[number % 4], (number + number // 4) % 2 == 0
     name = f"test/{person.name}/{number:02}-{look}-{'far' if far else 'multi'}.mp4"
     rng, others = _seeded(name), [each for each in everybody if each is not person]
-    count = min(rng.integers(0 if far else 1, 3), len(others) - 1)  # Somebody is left to be an impostor.
+    count = min(int(rng.integers(0 if far else 1, 3)), len(others) - 1)  # Somebody is left to be an impostor.
     cast = [person, *(others[index] for index in rng.permutation(len(others))[:count])]
     clips = [each.test[number % len(each.test)] for each in cast]
     room = read(_pick(rng, sounds.rooms), RATE)
@@ -172,7 +172,7 @@ def _speech(clip: Clip, seconds: float) -> np.ndarray:
 
 
 def _pick(rng: np.random.Generator, paths: Sequence[Path]) -> Path:
-    return paths[rng.integers(len(paths))]
+    return paths[int(rng.integers(len(paths)))]
 
 
 def _seeded(name: str) -> np.random.Generator:
