@@ -21,6 +21,7 @@ from earmark.service.access import Access, is_loopback
 from earmark.service.app import create_app
 from earmark.service.gate import log
 from earmark.service.limits import Limits
+from earmark.tasks.embed import Embedder
 from earmark.tasks.embed_shared import SharedEmbedder
 
 
@@ -38,7 +39,7 @@ def open_gallery(path: Path, model: str | None, *, workers: int | None, float32:
     return gallery
 
 
-def _warm_up(embedder: SharedEmbedder) -> None:
+def _warm_up(embedder: Embedder) -> None:
     """Load the graphs for short clips, usual ones and full tapes. Beeps pass the range of 8 bits, and load 32."""
     rate = 16000
     noise, steps = np.random.default_rng(0).normal(0, 0.1, 23 * rate), np.arange(5 * rate)
