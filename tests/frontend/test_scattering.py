@@ -63,3 +63,12 @@ def test_windows_cover_every_row(count):
     cut = windows.cut(rows, starts := windows.starts(count))
     assert cut.shape[1:] == (160, 1) and set(cut.ravel()) == set(range(count))
     assert (np.diff(starts) <= 80).all()
+
+
+def test_the_last_block_may_have_any_size():
+    """A steady tone has the same coefficients in every frame, wherever the blocks end."""
+    settings = ScatteringSettings(6, 1, 1)
+    for frames in range(1, 240):
+        values = scatter(np.cos(np.pi * np.arange(64 * frames + 1) / 4), settings)
+        np.testing.assert_allclose(values[:, 1:3], np.tile(values[0, 1:3], (len(values), 1)), rtol=1e-4)
+        assert len(values) in (frames, frames + 1)

@@ -103,7 +103,7 @@ def _scatter(samples: np.ndarray, settings: ScatteringSettings) -> np.ndarray:
     frames = -(-(len(samples) - offset) // step)
     result = np.empty((frames, settings.paths + 2), np.float32)
     if frames:
-        padded = np.pad(np.asarray(samples, np.float32), (MARGIN * step, BLOCKS[0] * step), "reflect")[offset:]
+        padded = np.pad(np.asarray(samples, np.float32), (MARGIN * step, BLOCKS[-1] * step), "reflect")[offset:]
     for start in range(0, frames, most):
         count = min(most, frames - start)
         size = next(size for size in BLOCKS if size >= count + 2 * MARGIN)
