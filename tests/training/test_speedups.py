@@ -34,3 +34,12 @@ def test_muon_update_keeps_the_singular_vectors_and_levels_the_values(shape):
     levels = left.T @ orthogonalised(matrix) @ right.T
     torch.testing.assert_close(levels, levels.diag().diag(), atol=1e-3, rtol=0)
     assert 0.6 < levels.diag().min() < levels.diag().max() < 1.3
+
+
+def test_a_narrow_strided_shortcut_neither_crashes_nor_changes():
+    conv, x = torch.nn.Conv2d(8, 16, 1, 2), torch.randn(64, 8, 40, 127)
+    (expected,) = torch.autograd.grad(conv(x).square().mean(), conv.weight)
+    with channels_last(conv):
+        for _ in range(2):
+            (found,) = torch.autograd.grad(conv(x.to(memory_format=torch.channels_last)).square().mean(), conv.weight)
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-3)

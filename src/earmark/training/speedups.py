@@ -72,7 +72,11 @@ def conv_over_time(conv: nn.Conv1d, x: Tensor) -> Tensor:
 
 
 def conv_over_image(conv: nn.Conv2d, x: Tensor) -> Tensor:
-    return conv._conv_forward(x, conv.weight.to(memory_format=torch.channels_last), conv.bias)
+    weight = conv.weight.to(memory_format=torch.channels_last)
+    if conv.kernel_size == (1, 1) and conv.padding == (0, 0):
+        # With a stride and under 16 channels, oneDNN's backward pass writes past its buffer on AVX-512.
+        return conv2d(x[:, :, :: conv.stride[0], :: conv.stride[1]], weight, conv.bias, groups=conv.groups)
+    return conv._conv_forward(x, weight, conv.bias)
 
 
 def norm_over_time(norm: nn.BatchNorm1d, x: Tensor) -> Tensor:
