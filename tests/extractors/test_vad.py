@@ -59,6 +59,19 @@ def test_speech_survives_calls_rooms_and_noise(speech):
         assert detect(changed)[clean].mean() > 0.9
 
 
+def test_a_voice_in_another_room_is_left_out_but_the_quiet_side_of_a_call_is_not(speech):
+    faint, pause = speech * 10 ** (-35 / 20), np.zeros(RATE)
+
+    def share_of_faint(before, hiss):
+        samples = np.concatenate([before, pause, faint, pause])
+        found = detect(samples + np.random.default_rng(0).normal(0, hiss, len(samples)))
+        return found[(len(before) + RATE // 2) // 160 :].sum() / detect(speech).sum()
+
+    assert share_of_faint(speech, hiss=4e-4) == 0
+    assert share_of_faint(pause, hiss=4e-4) > 0.7
+    assert share_of_faint(speech, hiss=1e-5) > 0.9
+
+
 def test_half_a_second_is_enough(speech):
     clean = detect(speech)
     starts = [start for start in range(0, len(clean) - 50, 10) if clean[start : start + 50].all()]

@@ -23,7 +23,12 @@ DEPTH = 12  # Whatever lies this many nats (52 dB) under that level is all one s
 LIKELY, SURE = 0.7, 0.985
 PAUSE_FRAMES, PEAK_FRAMES, REACH_FRAMES = 35, 12, 1000
 
-# Averages one step over 300 to 3,400 Hz, which every channel passes.
+# A stretch is someone in another room if it is UNDER decibels below speech within REACH_FRAMES, and less than OVER
+# above the noise there. The second test spares the quiet side of a call.
+UNDER, OVER = 25, 20
+
+_VOICE_BANDS = slice(10, 56)  # 300 to 3,400 Hz, which every channel passes.
+# Averages one step over those bands.
 _LEVEL = np.tile(np.pad(np.full(46, 1 / (46 * STEP), np.float32), (10, 24)), STEP)
 _SILENCE = np.full(STEP * SETTINGS.bands, -DEPTH, np.float32)
 
@@ -98,6 +103,20 @@ def decide(probabilities: np.ndarray) -> np.ndarray:
     return speech
 
 
+def without_background(speech: np.ndarray, fbank: np.ndarray) -> np.ndarray:
+    """Unmark, in place, the stretches of `speech` (T,) that are faint voices behind those who are being recorded."""
+    if len(stretches := runs(speech)) < 2:
+        return speech
+    decibels = 10 * np.log10(np.exp(fbank[:, _VOICE_BANDS]).sum(axis=1))
+    levels = np.array([np.sort(decibels[start:stop])[-PEAK_FRAMES] for start, stop in stretches.tolist()])
+    for index in np.flatnonzero(levels < levels.max() - UNDER):
+        start, stop = stretches[index]
+        first, last = max(0, start - REACH_FRAMES), stop + REACH_FRAMES
+        loudest = levels[(stretches[:, 1] > first) & (stretches[:, 0] < last)].max()
+        speech[start:stop] = levels[index] > min(loudest - UNDER, np.percentile(decibels[first:last], 5) + OVER)
+    return speech
+
+
 def speech_frames(fbank: np.ndarray) -> np.ndarray:
     """Mark the frames of `fbank` (T, 80) that hold speech or a short pause within it. Returns bool (T,)."""
-    return decide(speech_probabilities(fbank))
+    return without_background(decide(speech_probabilities(fbank)), fbank)
