@@ -120,7 +120,7 @@ def fusion(args: argparse.Namespace) -> None:
     report("fused, track less sample: EER", change.value, note=f"{change.low:.2f} to {change.high:.2f}")
 
 
-def long_video(args: argparse.Namespace, seconds: int) -> Path:
+def long_video(args: argparse.Namespace, seconds: int, *, sound: bool = True) -> Path:
     """Two people at 720p and 30 frames a second, with a camera's grain, which is what makes decoding slow."""
     short, path, rng = args.cache / "720p.mp4", args.cache / f"720p-{seconds}.mp4", np.random.default_rng(0)
     if not short.exists():
@@ -135,10 +135,10 @@ def long_video(args: argparse.Namespace, seconds: int) -> Path:
         write_video(short, frames, speech, preset="veryfast")
     if not path.exists():
         with av.open(short) as source, av.open(path, "w") as looped:
-            streams = [looped.add_stream_from_template(stream) for stream in source.streams]
+            streams = [looped.add_stream_from_template(stream) for stream in source.streams[: 1 + sound]]
             for start in range(0, seconds, LOOP_SECONDS):
                 with av.open(short) as again:
-                    for packet in (packet for packet in again.demux() if packet.size):
+                    for packet in (packet for packet in again.demux(again.streams[: 1 + sound]) if packet.size):
                         shift = int(start / packet.time_base)
                         packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
                         packet.stream = streams[packet.stream.index]
@@ -164,8 +164,10 @@ def speed(args: argparse.Namespace) -> None:
 
 
 def memory(args: argparse.Namespace) -> None:
-    short, long = (verify(args, long_video(args, seconds), "sample")[1] for seconds in (240, 720))
-    report("12 minutes over 4: memory", long / short, most=1.1, note=f"{long:.0f} MB against {short:.0f} MB")
+    short, long = (verify(args, long_video(args, seconds, sound=False), "sample")[1] for seconds in (24, 240))
+    report(
+        "silent video, 240 s over 24 s: memory", long / short, most=1.1, note=f"{long:.0f} MB against {short:.0f} MB"
+    )
 
 
 if __name__ == "__main__":

@@ -176,3 +176,19 @@ def test_lists_of_boxes(tmp_path, text):
 def test_a_bad_box_is_refused(text):
     with pytest.raises(FormatError, match="The box"):
         Box.parse(text)
+
+
+@pytest.mark.parametrize(("container", "rate"), [("mp4", 1), ("matroska", 5), ("mpegts", 2)])
+def test_skipping_b_frames_changes_no_sample(container, rate):
+    rng = np.random.default_rng(rate)
+    times = np.cumsum(rng.choice([0.02, 0.04, 0.7], 120, p=[0.5, 0.45, 0.05]))
+    texture = rng.integers(256, size=(8, 24, 3), dtype=np.uint8).repeat(8, 0).repeat(8, 1)
+    data = video([(time, texture[:, i : i + 64]) for i, time in enumerate(times)], container)
+    with av.open(io.BytesIO(data)) as media:
+        every = list(media.decode(video=0))
+        assert sum(frame.pict_type == av.video.frame.PictureType.B for frame in every) > 30
+    starts = [frame.time - every[0].time for frame in every]
+    samples = sampled(data, rate, Part(start=0.001))
+    assert len(samples) >= 4
+    for time, image in samples:
+        assert (image == every[np.searchsorted(starts, time) - 1].to_ndarray(format="rgb24")).all()

@@ -1,7 +1,7 @@
 """Photographs and the frames of videos, upright and in RGB. A video is decoded as a stream."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -98,6 +98,7 @@ class _Video(Pictures):
         self.has_sound = bool(media.streams.audio)
         self._turn: np.ndarray | None = None
         self._scaler = av.video.reformatter.VideoReformatter()
+        self._shift = -(media.start_time or 0) / av.time_base  # From time stamps to seconds since the start.
         self._damaged = False
 
     @classmethod
@@ -125,10 +126,14 @@ class _Video(Pictures):
         # Each step is sampled in its middle, since many videos open with a black frame.
         due = first = part.start + 0.5 / rate
         end, last = part.end or math.inf, None
-        for until, frame in self._timeline(part.start):
+
+        def step(time: float) -> int:
+            return math.ceil((time - first) * rate)
+
+        for until, frame in self._timeline(part.start, step):
             if due < min(until, end):
                 yield due, self._upright(frame)
-                due = first + max(math.ceil((until - first) * rate), round((due - first) * rate) + 1) / rate
+                due = first + max(step(until), round((due - first) * rate) + 1) / rate
             last = frame if until > part.start else None
             if until >= end:
                 break
@@ -137,23 +142,25 @@ class _Video(Pictures):
 
     def at(self, times: Iterable[float]) -> Iterator[Frame]:
         waiting = sorted(times, reverse=True)
-        for until, frame in self._timeline(waiting[-1]):
+        for until, frame in self._timeline(waiting[-1], lambda time: time):
             while waiting[-1] < until - 1e-4:  # A time that names a frame's start means that frame, however rounded.
                 yield waiting.pop(), self._upright(frame)
                 if not waiting:
                     return
 
-    def _timeline(self, start: float) -> Iterator[tuple[float, av.VideoFrame]]:
-        """Frames from `start` or before, each with the time until which it is on show. No frame rate is assumed."""
-        shift = -(self._media.start_time or 0) / av.time_base
+    def _timeline(self, start: float, step: Callable[[float], float]) -> Iterator[tuple[float, av.VideoFrame]]:
+        """Frames from `start` or before, each with the time until which it is on show. No frame rate is assumed.
+
+        Of frames whose times have the same `step`, only the last is sure to come.
+        """
         if start > SEEK_SECONDS and self._media.format.name.partition(",")[0] in TIMED_FORMATS:
             with suppress(av.FFmpegError):  # It is then decoded from the beginning.
-                self._media.seek(int((start - shift - 1) * av.time_base))
+                self._media.seek(int((start - self._shift - 1) * av.time_base))
         held, time, until = None, -math.inf, 0.0
-        for frame in self._decode():
-            before, time = time, until if frame.time is None else frame.time + shift
+        for frame in self._decode(step):
+            before, time = time, until if frame.time is None else frame.time + self._shift
             if time < before - JUMP_SECONDS:
-                shift, time = shift + until - time, until
+                self._shift, time = self._shift + until - time, until
             if held is not None:
                 yield time, held
             lasts = frame.duration * frame.time_base if frame.duration and frame.time_base else None
@@ -163,11 +170,16 @@ class _Video(Pictures):
         if self._damaged:
             warn(f"{self._name}: has pictures that are damaged or cut off. Using those that could be read.")
 
-    def _decode(self) -> Iterator[av.VideoFrame]:
+    def _decode(self, step: Callable[[float], float]) -> Iterator[av.VideoFrame]:
+        codec, tick, latest = self._stream.codec_context, float(self._stream.time_base or 0), -math.inf
         try:
             for packet in self._media.demux(self._stream):
+                # A B-frame is stored after a later frame, which shows whether it can be the one that is wanted.
+                stamp = latest if packet.pts is None else packet.pts * tick
+                unwanted = stamp < latest and step(stamp + self._shift) == step(latest + self._shift)
+                codec.skip_frame, latest = "NONREF" if unwanted else "DEFAULT", max(latest, stamp)
                 try:
-                    yield from self._stream.codec_context.decode(packet)
+                    yield from codec.decode(packet)
                 except av.FFmpegError:
                     self._damaged = True
         except (av.FFmpegError, OSError, OverflowError):

@@ -105,7 +105,7 @@ class Watcher:
         self, boxes: Mapping[str, Sequence[Box]], clips: Sequence[Clip], progress: Progress | None
     ) -> list[Faces | AudioError]:
         results: list[Faces | AudioError] = []
-        share = max(1, self.workers // max(len(clips), 1))
+        share = self.workers if len(clips) <= 2 else max(1, self.workers // len(clips))  # Of two, one is often a photo.
         # One pool decodes clips and the other looks at their frames, so that a single long video keeps all cores busy.
         with threads(self.workers) as decoding, threads(self.workers) as looking:
             stopped = threading.Event()
