@@ -2,10 +2,11 @@
 
     python benchmarks/cluster.py FOLDER --model MODEL
 
-Both run as whole processes with warm caches. The cluster listens on loopback only. FOLDER holds recordings.
+Both run as whole processes with warm caches. The cluster listens on loopback only. FOLDER holds 40 recordings or more.
 """
 
 import argparse
+import logging
 import os
 import subprocess
 import sys
@@ -27,9 +28,11 @@ EARMARK = Path(sys.executable).with_name("earmark")
 def run(*arguments: object) -> tuple[float, float, float]:
     """Seconds, processor seconds and peak megabytes of the command itself."""
     started = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen([EARMARK, "embed", *map(str, arguments)]).pid, 0)
-    if status:
-        sys.exit("The command failed.")
+    process = subprocess.Popen([EARMARK, "embed", *map(str, arguments)], stderr=subprocess.PIPE, text=True)
+    errors = [line for line in process.stderr if "found no speech" not in line]
+    usage = os.wait4(process.pid, 0)[2]
+    if errors:
+        sys.exit("".join(errors))
     return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
@@ -37,25 +40,26 @@ def main(scratch: Path) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", required=True)
-    parser.add_argument("--copies", type=int, default=3, help="Of the folder, in the larger job.")
     args = parser.parse_args()
-    for copy in range(args.copies):
-        (scratch / "many").mkdir(exist_ok=True)
-        (scratch / "many" / str(copy)).symlink_to(args.folder.resolve())
     clips = find_clips(args.folder)
     hours = sum(soundfile.info(clip.audio).duration for clip in clips) / 3600
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=usual_workers(), threads_per_worker=1, local_directory=scratch, **loopback) as cluster:
+    with LocalCluster(
+        n_workers=usual_workers(),
+        threads_per_worker=1,
+        local_directory=scratch,
+        silence_logs=logging.CRITICAL,
+        **loopback,
+    ) as cluster:
         ways = {"local": [], "cluster": ["--cluster", cluster.scheduler_address]}
         for name, options in ways.items():
             common = "--model", args.model, "-o", scratch / f"{name}.npz", *options
-            run(*(clip.audio for clip in clips[:80]), *common)
-            small, large = run(args.folder, *common), run(scratch / "many", *common)
-            each, cpu = ((b - a) / (args.copies - 1) for a, b in zip(small[:2], large[:2], strict=True))
+            run(*(clip.audio for clip in clips[:: len(clips) // 40]), *common)
+            one, whole = run(clips[0].audio, *common), run(args.folder, *common)
             print(
-                f"{name}: {small[0]:.1f} s for {hours:.2f} h and {large[0]:.1f} s for {args.copies * hours:.2f} h, so "
-                f"{small[0] - each:.1f} s to start and {each / hours:.2f} s an hour. The command itself: "
-                f"{cpu / hours:.2f} processor seconds an hour, {large[2]:.0f} MB",
+                f"{name}: {one[0]:.1f} s for one file and {whole[0]:.1f} s for {hours:.2f} h, so "
+                f"{(whole[0] - one[0]) / hours:.1f} s an hour. The command itself: "
+                f"{(whole[1] - one[1]) / hours:.2f} processor seconds an hour, and {whole[2]:.0f} MB",
                 flush=True,
             )
     a, b = (read_embeddings(scratch / f"{name}.npz").vectors for name in ways)

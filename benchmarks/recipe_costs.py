@@ -1,6 +1,6 @@
 """Estimate what each recipe costs at the scale `small`, from a few steps and clips of each stage.
 
-    OMP_NUM_THREADS=1 python benchmarks/recipe_costs.py DATA
+    OMP_NUM_THREADS=1 python benchmarks/recipe_costs.py DATA [voices|sre19_cts|sre19_av]
 
 DATA is laid out like the test data. Times are processor time, multiplied up by the amounts of work in HOURS.
 """
@@ -56,7 +56,7 @@ def step_seconds(settings, crops, target, place):
     return float(np.median(np.diff(ticks[WARM_UP - 1 :])))
 
 
-def main(data, work):
+def main(data, work, only=None):
     originals = find_clips(data / "speech/train")[::125]
     clips = [Clip(clip.id, work / f"{row}.flac", speaker=clip.speaker) for row, clip in enumerate(originals)]
     for clip, original in zip(clips, originals, strict=True):
@@ -75,7 +75,7 @@ def main(data, work):
     print("recipe     system       s a step  steps  core-minutes to: store  train  embed  diarize")
     for recipe, (embedded, diarized) in HOURS.items():
         for name, settings in vars(recipe.settings("small")).items():
-            if not isinstance(settings, NeuralSettings):
+            if not isinstance(settings, NeuralSettings) or not recipe.__name__.endswith(only or ""):
                 continue
             long = replace(settings, softmax_epochs=1e4, augment=replace(settings.augment, **sounds))
             with take_place("cpu", 0) as place:
@@ -93,4 +93,4 @@ def main(data, work):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(sys.argv[1]), Path(folder))
+        main(Path(sys.argv[1]), Path(folder), *sys.argv[2:])

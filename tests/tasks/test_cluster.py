@@ -160,6 +160,7 @@ def test_a_lost_scheduler_is_one_plain_error(tmp_path):
         def jobs():
             yield 1
             doomed.close()
+            yield 2
 
         with (
             pytest.warns(match="has no workers yet"),
@@ -167,7 +168,7 @@ def test_a_lost_scheduler_is_one_plain_error(tmp_path):
             dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
             spreading(1, doomed.scheduler_address) as spread,
         ):
-            list(spread(abs, jobs(), 0))
+            list(spread(abs, jobs(), 2))
 
 
 def test_an_address_with_no_scheduler_is_one_plain_error(earmark, clips):
