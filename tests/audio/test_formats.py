@@ -200,6 +200,13 @@ def test_a_part_before_the_cut_needs_no_warning(saved):
     np.testing.assert_array_equal(read(saved(content("wav PCM_16")[:50000]), RATE, Part(end=1)), SPEECH[:RATE])
 
 
+@pytest.mark.parametrize("kind", ["mkv video", "m4a"])
+def test_tags_that_are_not_utf8_change_nothing(kind, saved):
+    assert b"Lavf" in content(kind)
+    odd = read(saved(content(kind).replace(b"Lavf", b"\xff\xfe\xe9f")), RATE)
+    np.testing.assert_array_equal(odd, read(saved(content(kind)), RATE))
+
+
 def test_a_video_without_sound(saved):
     with pytest.raises(AudioError, match="no sound track"):
         read(saved(ffmpeg("mp4", None, video_seconds=1)), RATE)

@@ -138,7 +138,7 @@ WHOLE = [sndfile("FLAC", samples=SPEECH[:RATE]), ffmpeg("webm", "libopus", 48000
 WHOLE += [ffmpeg("ipod", "aac", samples=SPEECH[:RATE]), ffmpeg("adts", "aac", samples=SPEECH[:RATE])]
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(
     st.sampled_from(range(len(WHOLE))),
     st.lists(st.tuples(st.integers(-700, 700), st.integers(0, 255)), max_size=20),

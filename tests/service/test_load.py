@@ -62,7 +62,7 @@ def test_long_recordings_take_turns_and_short_ones_pass_them(client, model, monk
         return client.post("/diarize", files={"audio": TALK}, headers={"X-Job-Id": job}, **options)
 
     def progress(job):
-        return client.get("/progress", params={"job": job}).json()
+        return client.get(f"/progress/{job}").json()
 
     extractor, held, go = model.embedders[0].extractor, threading.Event(), threading.Event()
     usual = extractor.embed_windows

@@ -62,7 +62,7 @@ def test_https_with_a_token_from_the_environment(tmp_path, model):
         assert client.get("/about", headers={"Authorization": f"Bearer {TOKEN}"}).json()["limits"]["queue"] == 7
 
 
-def test_what_stops_it_from_starting_is_explained(earmark, tmp_path, monkeypatch):
+def test_what_stops_it_from_starting_is_explained(earmark, tmp_path, monkeypatch, client):
     def refusal(*options):
         done = earmark("serve", "--gallery", tmp_path / "g", "--model", "builtin", *options)
         assert done.code == 2 and not (tmp_path / "g").exists()
@@ -72,6 +72,8 @@ def test_what_stops_it_from_starting_is_explained(earmark, tmp_path, monkeypatch
     monkeypatch.setattr("earmark.service.server.start_log", lambda: None)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Choose another --port" in refusal("--port", taken.getsockname()[1])
+    monkeypatch.setattr("earmark.service.server.open_gallery", lambda *_, **__: client.gallery)
+    assert "one PEM file" in refusal("--port", 0, "--certificate", JOHN)
     monkeypatch.setattr("earmark.service.server.listen", None)
     assert "needs a token" in refusal("--host", "0.0.0.0")
     monkeypatch.setattr("earmark.cli.serve.EXTRA", ["not_installed"])

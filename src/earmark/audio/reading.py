@@ -89,8 +89,7 @@ def read_blocks(audio: Audio, rate: int, part: Part = WHOLE, *, apart: bool = Fa
         for block in blocks if rate == sound.rate else _resample(blocks, sound.rate, rate):
             if len(block):
                 count += len(block)
-                if upload:
-                    upload.report(count / rate, max(count / rate, span.seconds))
+                span.report(count / rate)
                 yield block
     flaw = sound.flaw if span.reached_end else None
     if not count and part.start:
@@ -137,9 +136,12 @@ class _Span:
         end = min(self._stop, sound.length(self._limit)) if upload or (sound.frames and self._stop > self._limit) else 0
         if end > self._limit:
             raise self._too_long()
-        self.seconds = max(end - self._first, 0) / sound.rate  # An estimate, for an upload.
-        if upload:
-            upload.report(0, self.seconds)
+        self._seconds = max(end - self._first, 0) / sound.rate
+        self.report(0)
+
+    def report(self, seconds: float) -> None:
+        if self._upload:
+            self._upload.report(seconds, max(seconds, self._seconds))
 
     def _too_long(self) -> TooLongError:
         if self._upload:
@@ -171,6 +173,7 @@ def _mix(span: _Span, name: str, apart: bool) -> Iterator[np.ndarray]:
     """One set of weights serves the whole span, so the mix does not depend on how the recording opens."""
     survey, kept, size = Survey(span.sound.rate, span.sound.channels), [], 0
     for block in span:
+        span.report(0)
         survey.add(block)
         size += block.size
         kept.append(block)

@@ -54,7 +54,7 @@ def about(request: Request) -> Response:
     return answer({**names, "limits": asdict(desk.limits), "strengths": STRENGTHS})
 
 
-@router.get("/progress", response_model=results.Progress)
+@router.get("/progress/{job}", response_model=results.Progress)
 async def progress(request: Request, job: str) -> Response:
     """Say how far the request with this `X-Job-Id` header has come."""
     watched = desk_of(request).watched.get(job)

@@ -19,6 +19,7 @@ End = Annotated[float | None, Field(gt=0, description="Skip what comes after thi
 Share = Annotated[float, Field(gt=0, lt=1, description="The share of impostors or strangers to accept.")]
 Vad = Annotated[bool, Field(description="Embed only the speech, or else whole recordings.")]
 Several = Annotated[bool, Field(description="The recording may hold several people.")]
+Time = Annotated[float, Field(ge=0, lt=LATEST, strict=True)]
 Count = Annotated[int | None, Field(ge=1, le=MOST_SPEAKERS)]
 
 
@@ -102,8 +103,8 @@ class Forget(Who):
 
 
 class TimedTurn(BaseModel):
-    start: Annotated[float, Field(ge=0, lt=LATEST)]
-    end: Annotated[float, Field(ge=0, lt=LATEST)]
+    start: Time
+    end: Time
     speaker: Name
 
 
@@ -111,5 +112,5 @@ class Turns(BaseModel):
     """What /diarize gave, perhaps with other names."""
 
     id: Annotated[str, Field(min_length=1, max_length=1000)]
-    channel: Annotated[int, Field(ge=1, le=1000)] = 1
+    channel: Annotated[int, Field(ge=1, le=1000, strict=True)] = 1
     turns: list[TimedTurn]

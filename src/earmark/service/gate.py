@@ -51,7 +51,7 @@ class Gate:
             log.error("Unexpected %s at\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
             failed = answer({"detail": "The service failed. Its log says where; please report it."}, 500)
             await failed(scope, receive, reply)
-        if status == 200 and (scope["path"] in self._open_paths or scope["path"] == "/progress"):
+        if status == 200 and (scope["path"] in self._open_paths or scope["path"].startswith("/progress/")):
             return
         # Only our own spelling of the route is logged, since a client may put anything in the address.
         route = getattr(scope.get("route"), "path", "-")

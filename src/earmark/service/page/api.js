@@ -56,7 +56,7 @@ function watch(request, show) {
     show("Listening");
     await pause();
     while (request.readyState === request.OPENED) {
-      const state = await call(`progress?job=${job}`).catch(() => ({}));
+      const state = await call(`progress/${job}`).catch(() => ({}));
       if (state.waiting) show("Waiting for another long recording");
       else if (state.seconds_read < 0.99 * state.seconds) show("Listening", state.seconds_read / state.seconds);
       else if (state.seconds) show("Finishing");
