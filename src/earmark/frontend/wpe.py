@@ -37,7 +37,7 @@ def wpe(spectra: np.ndarray, *, taps: int = TAPS, delay: int = DELAY, rounds: in
         np.setbufsize(SMALL_BUFFER)
         for first in range(0, bins, group):
             now = result[first : first + group]
-            count, sounding = len(now), now.any(axis=1)
+            count, sounding = len(now), np.asarray(now.any(axis=1))
             padded[:count, :, -frames:] = now if channels == 1 else _decorrelated(now)
             stacked.reshape(group, -1, channels, frames)[:count, :taps] = delayed[:count]
             for _ in range(rounds):
@@ -115,7 +115,7 @@ def _reverberation(samples: np.ndarray, hop: int) -> np.ndarray:
     weights = len(samples) // hop // FRAMES_PER_WEIGHT
     wide = samples.astype(np.float64)
     powers, axes = np.linalg.eigh(wide.T @ wide)
-    if not (count := min(np.count_nonzero(powers > FAINT * powers[-1]), MOST_CHANNELS, weights)):
+    if not (count := min(int(np.sum(powers > FAINT * powers[-1])), MOST_CHANNELS, weights)):
         return np.zeros_like(samples)
     mixing = axes[:, -count:].T.astype(np.float32)
     spectra = _stft(np.dot(mixing, samples.T), hop)

@@ -103,8 +103,8 @@ def _pieces(number: int, clip: Clip, features: FeatureSettings, least_seconds: f
         np.flatnonzero(kept).astype(np.int32), np.cumsum([len(piece) for piece in pieces[:-1]], dtype=int)
     )
     for piece, own in zip(pieces, places, strict=True) if speech.seconds >= least_seconds else ():
-        counts = {"lengths": len(piece), "clips": number, "totals": len(kept)}
-        yield {"frames": piece, "places": own} | {name: np.array([count]) for name, count in counts.items()}
+        lengths, clips, totals = np.array([[len(piece)], [number], [len(kept)]])
+        yield {"frames": piece, "places": own, "lengths": lengths, "clips": clips, "totals": totals}
 
 
 def _groups(pieces: Iterable[Arrays]) -> Iterator[list[Arrays]]:

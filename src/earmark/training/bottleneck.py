@@ -88,7 +88,8 @@ def _fit(
             Checkpoint.of(network, optimisers, losses=np.array(losses)).write(path)
             saved = time.monotonic()
         stage.progress(f"Training the {name} bottleneck network", step + 1, steps)
-    layers = [torch.vstack([layer.weight.T, layer.bias]).numpy(force=True) for layer in network.front[::2]]
+    linear = (layer for layer in network.front if isinstance(layer, torch.nn.Linear))
+    layers = [torch.vstack([layer.weight.T, layer.bias]).numpy(force=True) for layer in linear]
     layers[0][:-1] /= scale[:, None]
     layers[0][-1] -= mean @ layers[0][:-1]
     centre, covariance = moments(bottleneck.run(layers, survey))

@@ -53,13 +53,14 @@ def train_ivector(job: Job, settings: IvectorSettings) -> Outcome | None:
             bottleneck, curves["Bottleneck loss"] = _bottleneck(
                 blocks, clips, alignments, settings, stage, place.device
             )
+            del alignments  # Of a large corpus they take gigabytes.
             blocks = extend(blocks, partial(_joined, bottleneck), stage, "Making bottleneck features")
         parts = replace(train_extractor(blocks, settings, stage, curves), bottleneck=bottleneck)
     clips = [clips[number] for number in np.unique(np.concatenate([block["clips"] for block in blocks]))]
     facts: dict[str, float | str] = {
         "components": settings.components,
         "rank": settings.rank,
-        "frame_labels": "none" if bottleneck is None else "alignments" if alignments else "clusters",
+        "frame_labels": "none" if bottleneck is None else "alignments" if path else "clusters",
         "speakers": len({clip.speaker for clip in clips}),
         "clips": len(clips),
         "speech_hours": round(frames / FRAME_RATE / 3600, 3),

@@ -45,9 +45,9 @@ class IvectorSettings:
     scoring: ScoringSettings = field(default_factory=lambda: ScoringSettings(50_000, backend=CHAIN))
 
     def __post_init__(self) -> None:
-        limits = {"least_seconds": (0.1, 3600), "components": (2, 8192), "selected": (1, 1000), "seed": (0, 2**32)}
-        limits |= {"ubm_frames": (1000, 1e9), "diagonal_iterations": (1, 1000), "full_iterations": (0, 1000)}
-        require_within(self, limits | {"rank": (2, 1200), "iterations": (1, 1000)})
+        require_within(self, {"least_seconds": (0.1, 3600), "ubm_frames": (1000, 1e9), "seed": (0, 2**32)})
+        require_within(self, {"components": (2, 8192), "selected": (1, 1000), "rank": (2, 1200)})
+        require_within(self, {"diagonal_iterations": (1, 1000), "full_iterations": (0, 1000), "iterations": (1, 1000)})
         lda = self.scoring.backend.lda
         require(lda is None or lda <= self.rank, "scoring.backend.lda", lda, f"at most {self.rank}, the rank")
 

@@ -72,7 +72,7 @@ def _grown(gmm: DiagonalGmm, size: int) -> DiagonalGmm:
     weights = np.pad(gmm.weights[fed] / gmm.weights[fed].sum(), room)
     means, variances = (np.pad(each[fed], (room, (0, 0))) for each in (gmm.means, gmm.variances))
     for new in range(fed.sum(), size):
-        old = weights.argmax()
+        old = int(weights.argmax())
         pair, widest = [old, new], variances[old].argmax()
         weights[pair], means[new], variances[new] = weights[old] / 2, means[old], variances[old]
         means[pair, widest] += np.array([-0.7, 0.7]) * np.sqrt(variances[old, widest])

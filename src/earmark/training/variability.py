@@ -16,11 +16,12 @@ from earmark.errors import FitError
 from earmark.extractors.gmm import FullGmm, Ubm
 from earmark.extractors.variability import Statistics, Variability, packing
 from earmark.tasks.workers import threads
-from earmark.training.blocks import Arrays, Block
+from earmark.training.blocks import BLOCK_PIECES, Arrays, Block
 from earmark.training.steps import Stage
 
 LEAST_COUNT = 10  # A component with fewer frames in the whole corpus keeps its part of the matrix.
-SHARE = 128  # The most components whose totals one thread adds to at a time.
+BYTES_AHEAD = 3e9  # Of blocks in work, however many cores there are. The others help to add up.
+SHARE = 64  # The most components whose totals one thread adds to at a time.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +55,15 @@ def train_variability(
     blocks: Sequence[Block], gmm: FullGmm, rank: int, iterations: int, stage: Stage, seed: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns T as (C, D, rank), and the gain in log likelihood for each frame before each step."""
+    block_bytes = 4 * BLOCK_PIECES * (2 * gmm.means.size + rank**2 / 2)
+    ahead = min(stage.workers, max(int(BYTES_AHEAD / block_bytes), 1))
 
     def improve(loadings: Loadings, _: int) -> tuple[Loadings, float]:
         totals = _Totals(loadings.matrix, gmm)
         work = partial(_expect, Variability.of(loadings.matrix, gmm), gmm.means)
         with threads(stage.workers) as spread:
             shares = list(spans(len(gmm.means), min(SHARE, -(-len(gmm.means) // stage.workers))))
-            for posteriors in stage.map(work, blocks):
+            for posteriors in stage.spread(work, blocks, ahead):
                 totals.count(posteriors)
                 list(spread(partial(totals.add, posteriors), shares, len(shares)))
             list(spread(totals.maximise, shares, len(shares)))
