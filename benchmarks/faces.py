@@ -90,22 +90,28 @@ def crossing(args: argparse.Namespace) -> None:
     report("crossings kept apart", apart, least=len(folders), note=f"of {len(folders)}")
 
 
+def both_llrs(
+    args: argparse.Namespace, judge: AudioVisual, split: str
+) -> tuple[Trials, np.ndarray, np.ndarray, np.ndarray]:
+    """The split's trials, their voice LLRs and thresholds, and their face LLRs."""
+    trials, cosines, chances = cosines_of(args.data, args.cache, split, judge.watcher)
+    kept = args.cache / f"{split}-{judge.model.data.systems[0].extractor_id}.npz"
+    if not kept.exists():
+        how = None, None, Part(), True, True, 0.01, None  # With --multi-speaker, at the usual false accepts.
+        heard = gather(judge.model, judge.watcher, trials, args.cache / split, *how)
+        np.savez(kept, llrs=heard.voice, thresholds=heard.voice_thresholds)
+    return trials, *np.load(kept).values(), judge.calibration.apply(cosines, chances)
+
+
 def fusion(args: argparse.Namespace) -> None:
     fused = {}
     for system in FRAME_RATES:
         judge = judge_of(args, system)
-        trials, cosines, chances = cosines_of(args.data, args.cache, args.split, judge.watcher)
-        kept = args.cache / f"{args.split}-{judge.model.data.systems[0].extractor_id}.npz"
-        if not kept.exists():
-            how = None, None, Part(), True, True, 0.01, None  # With --multi-speaker, at the usual false accepts.
-            heard = gather(judge.model, judge.watcher, trials, args.cache / args.split, *how)
-            np.savez(kept, llrs=heard.voice, thresholds=heard.voice_thresholds)
-        voice, thresholds = np.load(kept).values()
+        trials, voice, thresholds, face = both_llrs(args, judge, args.split)
         if not fused:
             report("target trials", trials.labels.sum(), note=f"and {(~trials.labels).sum()} impostor trials")
             by_voice = errors("voice", np.nan_to_num(voice), trials)
             decisions("voice", voice >= thresholds, trials.labels)
-        face = judge.calibration.apply(cosines, chances)
         by_face = errors(f"{system} face", np.nan_to_num(face), trials)
         decisions(f"{system} face", face >= fused_thresholds(np.nan, face, 0.01), trials.labels)
         for look in LOOKS:
@@ -116,6 +122,10 @@ def fusion(args: argparse.Namespace) -> None:
         decisions(f"{system} fused", llrs >= fused_thresholds(thresholds, face, 0.01), trials.labels)
         change = compare(np.nan_to_num(face if by_face < by_voice else voice), llrs, trials.labels, *people_of(trials))
         report(f"{system} fused less the better: EER", change["eer"].value, note=f"at most {change['eer'].high:.2f}")
+        dev, dev_voice, _, dev_face = both_llrs(args, judge, "dev")
+        llrs = np.nan_to_num(judge.calibration.with_fusion(dev_voice, dev_face, dev.labels).fuse(voice, face))
+        errors(f"{system} fused, fitted", llrs, trials, most=min(by_voice, by_face) / 2, gap=0.06)
+        decisions(f"{system} fused, fitted", llrs >= fused_thresholds(thresholds, face, 0.01), trials.labels)
     change = compare(*fused.values(), trials.labels, *people_of(trials))["eer"]
     report("fused, track less sample: EER", change.value, note=f"{change.low:.2f} to {change.high:.2f}")
 

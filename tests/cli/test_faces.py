@@ -1,6 +1,7 @@
 """Ann has the face of s01 and the voice of ljspeech, and John those of s05 and john."""
 
 import json
+import pickle
 import shutil
 import tracemalloc
 from dataclasses import replace
@@ -190,7 +191,7 @@ def test_enrolling_says_what_it_left_out_or_doubts(earmark):
     assert people.verify("John", "john.pgm")
 
 
-def test_each_real_clip_is_one_track_and_one_cluster(earmark, data):
+def test_a_real_clip_is_one_track_and_one_cluster(earmark, data):
     """The benchmark runs all six."""
     (person,) = lines(earmark("faces", "find", data / "video/lbbc2a.mpg", "--json"))
     assert (person["tracks"], person["frames"]) == (1, 15)
@@ -212,6 +213,12 @@ def test_real_faces_that_cross_stay_apart(judge, data):
     write_video(Path("crossing.mp4"), film(actors, 3, np.random.default_rng(0), SIZE), None)
     people = load("builtin").with_faces(system="track").people("crossing.mp4")
     assert sorted((directions(people) @ own.T).argmax(axis=1)) == [0, 1]
+
+
+def test_a_clusters_worker_sees_the_same(judge):
+    clips = [Clip("ann", Path("ann.pgm"))]
+    (here,), (there,) = judge.watcher.watch(clips), pickle.loads(pickle.dumps(judge.watcher)).watch(clips)
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(there)).vectors, here.vectors, atol=1e-6)
 
 
 class OneFace:

@@ -172,6 +172,11 @@ def test_lists_of_boxes(tmp_path, text):
         boxes_for(["b.mp4"], tmp_path / "boxes")
 
 
+def test_a_misspelled_clip_among_the_boxes_is_named():
+    with pytest.warns(EarmarkWarning, match=r"such as B\.mp4"):
+        assert list(boxes_for(["a.mp4", "b.mp4"], {"a.mp4": [], "B.mp4": []})) == ["a.mp4"]
+
+
 @pytest.mark.parametrize("text", ["1,2,3", "1:200,200,50,50", "-1:0,0,9,9", "nan:0,0,9,9", "a,b,c,d", "0,0,inf,9"])
 def test_a_bad_box_is_refused(text):
     with pytest.raises(FormatError, match="The box"):

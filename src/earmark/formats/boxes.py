@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from earmark.errors import FormatError
+from earmark.errors import FormatError, warn
 from earmark.formats.labels import CLIP_HEADING, PATH_HEADING
 from earmark.formats.names import unescape
 from earmark.formats.table import Fit, ListKind, read_table
@@ -79,4 +79,8 @@ def boxes_for(ids: Sequence[str], boxes: PathLike | Mapping[str, Sequence[Box]] 
     given = read_boxes(boxes) if isinstance(boxes, str | os.PathLike) else boxes or {}
     if given and ids and given.keys().isdisjoint(ids):
         raise FormatError(f"The boxes are for {min(given)}, which is not enrolled. Name clips like {ids[0]}.")
+    if ids and (others := given.keys() - set(ids)):
+        warn(
+            f"The boxes of {len(others):,} clip(s), such as {min(others)}, are not used, since those are not enrolled."
+        )
     return {name: given[name] for name in ids if name in given}
