@@ -90,10 +90,7 @@ def write_report(folder: Path, report: Report, scale: str, settings: Any) -> Non
         f"{''.join(f'<small>{escape(line)}</small>' for line in each.evidence)}</dd>"
         for each in report.findings
     )
-    plots = "".join(
-        _section(title, plot(each, title) if isinstance(each, str) else plot(each[0], title) + legend(each[1]))
-        for title, each in report.plots.items()
-    )
+    plots = "".join(_section(title, _figure(title, each)) for title, each in report.plots.items())
     sections = [
         _section("The data and the systems", "".join(f"<p>{escape(line)}</p>" for line in report.about)),
         *(_section(table.title, f"<p>{escape(table.note)}</p>{_html(table)}") for table in report.tables),
@@ -121,6 +118,11 @@ def _shown(cell: Estimate | float | str, decimals: int, sign: str = "") -> tuple
 
 def _section(title: str, body: str) -> str:
     return f"<section><h2>{escape(title)}</h2>{body}</section>"
+
+
+def _figure(title: str, drawn: str | Plot) -> str:
+    svg, names = (drawn, ()) if isinstance(drawn, str) else drawn
+    return f"<figure>{plot(svg, title)}{legend(names)}</figure>"
 
 
 def _folded(summary: str, text: str) -> str:

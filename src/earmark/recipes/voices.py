@@ -80,8 +80,8 @@ def recipe(run: Run, settings: Settings) -> Report:
         Finding.of("Three fused systems beat the best single one.", results.beats(fused, *singles)),
         Finding.of("That fusion lowers the EER by 15%.", results.beats(fused, *singles, by=0.15)),
         Finding.of("Adapting the PLDA helps.", results.beats(three, fused)),
-        Finding.of("It gains under about 10%.", results.gains_under(0.1, three, fused)),
-        Finding.of("The open condition's fusion beats each of its four systems.", results.beats(four, *opened)),
+        Finding.of("That adaptation gains under about 10%.", results.gains_under(0.1, three, fused)),
+        Finding.of("The open fusion beats each of its systems (implied, not stated).", results.beats(four, *opened)),
         Finding(
             "Nine epochs are better than three, and twelve bring no real gain.",
             "undecided",
