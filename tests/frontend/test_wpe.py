@@ -34,8 +34,10 @@ def decibels(got, wanted):
 )
 def test_spectra_match_nara_wpe(speech, channels, options):
     spectra = stft(in_room(speech, channels)[0].T, 256, 64).transpose(2, 0, 1)[::3]
-    expected = wpe_v8(spectra, **options)
-    assert decibels(wpe(spectra, **options), expected) < -45 < -20 < decibels(spectra, expected)
+    got, expected = wpe(spectra, **options), wpe_v8(spectra, **options)
+    assert np.median([decibels(*pair) for pair in zip(got, expected, strict=True)]) < -90
+    # With so little noise, the bin of the steady fundamental is at the limit of 32 bits, and decides the total.
+    assert decibels(got, expected) < -35 < -20 < decibels(spectra, expected)
 
 
 @pytest.mark.parametrize("channels", [1, 2])

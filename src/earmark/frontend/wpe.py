@@ -70,7 +70,7 @@ def _improve(now: np.ndarray, stacked: np.ndarray, weighted: np.ndarray, soundin
     np.multiply(stacked, (weights * np.complex64(1 - 1j))[:, None], out=weighted)
     tiles = channels // max(each for each in (1, 2, 3) if not channels % each)
     left, right = (_in_runs(each, runs).reshape(bins, runs, tiles, size // tiles, -1) for each in (weighted, stacked))
-    parts = (left[:, :, :, None] @ right[:, :, None].mT).sum(axis=1, dtype=np.float64)
+    parts = (left[:, :, :, None] @ right[:, :, None].mT).astype(np.float64).sum(axis=1)
     parts = parts.swapaxes(2, 3).reshape(bins, size, size)
     products = np.empty(parts.shape, np.complex128)
     np.add(parts, parts.mT, out=products.real)
@@ -135,13 +135,15 @@ def _stft(signals: np.ndarray, hop: int) -> np.ndarray:
     margin = (OVERLAP - 1) * hop
     padded = np.pad(signals, ((0, 0), (margin, margin + -signals.shape[1] % hop)))
     frames = sliding_window_view(padded, OVERLAP * hop, axis=1)[:, ::hop]
-    return np.fft.rfft(frames * _window(hop), norm="ortho").transpose(2, 0, 1)
+    return np.stack([np.fft.rfft(each * _window(hop), norm="ortho").T.copy() for each in frames], axis=1)
 
 
 def _istft(spectra: np.ndarray, hop: int) -> np.ndarray:
-    window = _window(hop).reshape(OVERLAP, hop)
-    frames = np.fft.irfft(spectra.transpose(1, 2, 0), norm="ortho")
-    channels, count, _ = frames.shape
-    parts = frames.reshape(channels, count, OVERLAP, hop)
-    parts *= window / np.square(window).sum(axis=0)
-    return np.sum([parts[:, OVERLAP - 1 - k : count - k, k] for k in range(OVERLAP)], axis=0).reshape(channels, -1)
+    window, (_, channels, count) = _window(hop).reshape(OVERLAP, hop), spectra.shape
+    signals = np.zeros((channels, count - OVERLAP + 1, hop), np.float32)
+    for channel, signal in enumerate(signals):
+        parts = np.fft.irfft(spectra[:, channel].T.copy(), norm="ortho").reshape(count, OVERLAP, hop)
+        parts *= window / np.square(window).sum(axis=0)
+        for k in range(OVERLAP):
+            signal += parts[OVERLAP - 1 - k : count - k, k]
+    return signals.reshape(channels, -1)
