@@ -96,7 +96,7 @@ def test_the_recipe_reports_every_table_and_keeps_its_stages(earmark, examples, 
     tables = json.loads(done.out)["tables"]
     assert list(tables["Full utterances"]) == ["Raw CNN", "SincNet", "HWSTCNN", "builtin gallery"]
     assert tables["Short tests"]["SincNet"]["1.5 s, slides"] == 91.51
-    assert tables["HWSTCNN by training speech and test length"]["8 s"]["Full, slides"] == 99.12
+    assert tables["HWSTCNN by training speech and test length"]["8 s, slides"]["Full test"] == 99.12
     assert len(tables["HWSTCNN by input length"]) == 3 and len([*(out / "models").iterdir()]) == 7
 
     answers = [json.loads(line) for line in (out / "answers.jsonl").read_text().splitlines()]

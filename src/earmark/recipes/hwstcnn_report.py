@@ -80,7 +80,7 @@ def report(
     }
     about = [
         f"Every system chooses among {len(seconds):,} speakers, and {left_out:,} others had too few clips. "
-        f"Full training has {min(seconds):.1f} to {max(seconds):.1f} s of each, from the middles of "
+        f"Full training has {np.mean(seconds):.1f} s of each (at least {min(seconds):.1f}), from the middles of "
         f"{len(train) / len(seconds):.1f} clips on average. Pauses are removed before seconds are counted, and a "
         "short test is the middle of a full one.",
         f"The tests are other clips. {counts['seen']} are from sessions that were seen in training. "
@@ -91,7 +91,7 @@ def report(
         ),
         f"{slides.DATA} Fewer speakers make the task easier.",
         f"The slides give no scattering settings, pools or optimiser. Ours are under Settings. The gallery's model, "
-        f"{baseline}, was trained on other speech; it enrols the same seconds and names the closest speaker. {CAUTION}",
+        f"{baseline}, was trained beforehand; it enrols the same seconds and names the closest speaker. {CAUTION}",
     ]
     systems = NETWORKS | {"gallery": f"{baseline} gallery"}
     plots = {f"Errors on {each} sessions": error_plot(results, each) for each in protocols}
@@ -118,8 +118,13 @@ def tables(results: Results, protocols: Sequence[str], systems: Mapping[str, str
 
     note = f"{NOTE} The slides' figures are for LibriSpeech."
     amounts = {"Full" if s == slides.FULL else f"{s} s": slides.with_training(s) for s in slides.TRAINING}
-    rows = {title: beside(name, slides.TESTS) for title, name in amounts.items()}
-    yield Table("HWSTCNN by training speech and test length", note, columns(slides.TESTS, kinds), rows, "Training")
+    rows = {
+        f"{title}, {kind}": [beside(name, [seconds])[place] for seconds in slides.TESTS]
+        for place, kind in enumerate(kinds)
+        for title, name in amounts.items()
+    }
+    lengths = {f"{title} test": 2 for title in LENGTHS.values()}
+    yield Table("HWSTCNN by training speech and test length", note, lengths, rows, "Training")
     yield Table("Short tests", note, columns(short, kinds), {t: beside(name, short) for name, t in systems.items()})
 
     note = f"{NOTE} The slides name inputs of 2 s and 4 s. A shorter test is repeated to fill one."

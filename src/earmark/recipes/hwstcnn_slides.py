@@ -7,7 +7,7 @@ INPUTS = (2, 4)
 
 DATA = (
     "The slides' figures are among 2,484 LibriSpeech speakers, with 12 to 15 s of training speech in seven "
-    "utterances and three test utterances each, and among 462 TIMIT speakers. They keep no session apart."
+    "utterances and three test utterances each, and among 462 TIMIT speakers. They mention no session kept apart."
 )
 LIBRISPEECH = {  # For each of TESTS.
     "rawcnn": (94.28, 96.87, 98.91),
