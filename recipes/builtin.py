@@ -2,13 +2,16 @@
 
     python recipes/builtin.py DATA SETS MODEL --work DIR
 
-DATA holds speech/train, speech/dev, rooms/train and noise/train. The network and the back end learn from `train`, and
-the calibration from `dev`. SETS/eval holds trial lists, which are only reported. A stopped run resumes from DIR.
+DATA holds speech, rooms and noise for `train` and `dev`. The network and the back end learn from `train`, and the
+calibration from `dev`. SETS/eval holds trial lists, which are only reported. A stopped run resumes from DIR.
 """
 
 import argparse
 from dataclasses import replace
 from pathlib import Path
+
+import scoring
+import scoring_copies
 
 import earmark
 from earmark.cli.train import stages
@@ -34,17 +37,22 @@ def main():
         parser.add_argument(name, type=Path)
     parser.add_argument("--work", type=Path, required=True)
     arguments = parser.parse_args()
-    data, trained = arguments.data, arguments.work / "model"
+    data, work = arguments.data, arguments.work
+    trained, copies, scored = work / "model", work / "copies", work / "scored"
 
     settings = read_settings(Path(__file__).with_suffix(".toml"), NeuralSettings())
     settings = changed(settings, {"augment": {"room_folder": "rooms/train", "noise_folder": "noise/train"}}, data)
     if not trained.exists():
         with stages() as progress:
             clips, held = find_clips(data / "speech/train"), find_clips(data / "speech/dev")
-            outcome = train_neural(Job(clips, trained, arguments.work, held, progress=progress), settings)
+            outcome = train_neural(Job(clips, trained, work, held, progress=progress, scored=False), settings)
         write_training_report(trained / "report.html", "builtin", outcome, settings)
+    if not (copies / "train.npz").exists():
+        scoring_copies.main(str(trained), data, copies)
+    if not scored.exists():
+        scoring.main(str(trained), data, copies, scored)
 
-    model, eers = earmark.load(trained), {}
+    model, eers = earmark.load(scored), {}
     for condition in CONDITIONS:
         key = read_trials(arguments.sets / f"eval/{condition}.trials", labelled=True)
         eers[condition] = round(eer(model.score(key, root=arguments.sets / "eval").scores, key.labels), 2)
