@@ -54,8 +54,8 @@ def varied_clips(data: Path) -> Iterator[np.ndarray]:
 
 
 def worth_rounding(name: str) -> bool:
-    """The first layer has one input channel and the gates run once a segment, so neither would gain."""
-    return name != "head.conv1.weight" and ".cam_layer.linear1." not in name and ".cam_layer.linear2." not in name
+    """The first layer has one input channel, so it would not gain."""
+    return name != "head.conv1.weight"
 
 
 def tiered(name: str, rounding: Rounding) -> Rounding:

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, conv2d, relu
+from torch.nn.functional import avg_pool2d, conv2d, linear, relu
 
 from earmark.networks.base import Network
 from earmark.networks.layers import masked, scaled, strided
@@ -72,13 +72,15 @@ class ContextGate(nn.Module):
     def __init__(self, channels: int, growth: int, dilation: int) -> None:
         super().__init__()
         self.linear_local = RowConv(channels, growth, 3, padding=dilation, dilation=dilation, bias=False)
-        self.linear1 = RowConv(channels, channels // 2, 1)
-        self.linear2 = RowConv(channels // 2, growth, 1)
+        self.linear1 = nn.Conv1d(channels, channels // 2, 1)
+        self.linear2 = nn.Conv1d(channels // 2, growth, 1)
 
     def forward(self, x: Tensor, block: int, pool: Tensor, spread: Tensor) -> Tensor:
-        context = (avg_pool2d(x, (1, block)) if block > 1 else x) @ pool
-        gate = torch.sigmoid(self.linear2(relu(self.linear1(context))))  # (B, growth, 1, segments)
-        return self.linear_local(x) * (gate @ spread)
+        # With channels last, as they lie in memory, the products need no copy. The context is (B, 1, segments, C).
+        context = pool.T @ (avg_pool2d(x, (1, block)) if block > 1 else x).permute(0, 2, 3, 1)
+        hidden = relu(linear(context, self.linear1.weight.squeeze(2), self.linear1.bias))
+        gate = torch.sigmoid(linear(hidden, self.linear2.weight.squeeze(2), self.linear2.bias))
+        return self.linear_local(x) * (spread.T @ gate).permute(0, 3, 1, 2)
 
 
 class DenseLayer(nn.Module):
@@ -112,8 +114,8 @@ class CamPlusPlus(Network):
             self.xvector[f"transit{number}"] = named(nonlinear=norm_relu(channels), linear=halve)
             channels //= 2
         self.xvector["out_nonlinear"] = norm_relu(channels)
-        linear = nn.Conv1d(2 * channels, 192, 1, bias=False)
-        self.xvector["dense"] = named(linear=linear, nonlinear=named(batchnorm=nn.BatchNorm1d(192, affine=False)))
+        last = nn.Conv1d(2 * channels, 192, 1, bias=False)
+        self.xvector["dense"] = named(linear=last, nonlinear=named(batchnorm=nn.BatchNorm1d(192, affine=False)))
         self.first_kernel = (4 * growth, growth, -1, 5)
 
     def embedding(self, statistics: Tensor) -> Tensor:  # type: ignore[override]
