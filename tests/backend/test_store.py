@@ -45,6 +45,8 @@ TERMS |= {"slopes": RATES, "offsets": PAIR, "thresholds": TABLE}
 CALIBRATION = {"kind": "calibration", "slopes": ONE, "offsets": ONE, "weights": ONE, "bias": 0.0}
 CALIBRATION |= {"thresholds": TABLE, "quality": TERMS}
 GRADED = {"kind": "graded-thresholds", "close": 1.0, "slopes": RATES, "grades": PAIR, "tables": [TABLE, TABLE]}
+FACES = {"kind": "face-calibration", "engine": "dlib", "system": "sample", "slope": 10.0, "offset": -5.0}
+FACES |= {"unseen": 0.2, "voice_weight": 2.0, "face_weight": 3.0, "bias": 1.0}
 
 
 def use(data, arrays=ARRAYS, kind=None):
@@ -64,10 +66,12 @@ def places(data, path=()):
 
 def test_saved_parts_keep_their_meaning():
     samples = [*BACKENDS, CALIBRATION]
-    assert all(f'"kind": "{kind}"' in json.dumps([*samples, GRADED]) for kind in KINDS)
+    assert all(f'"kind": "{kind}"' in json.dumps([*samples, GRADED, FACES]) for kind in KINDS)
     assert_allclose([use(data) for data in samples], [0.6488, 1.025512, 0.000509, 0.958455, 0.972018, 6.86], atol=1e-5)
     graded = from_data(Calibration, CALIBRATION | {"quality": TERMS | {"graded": GRADED}}, ARRAYS, "my-model")
     assert_allclose(graded.trial_thresholds(0.01, {"snr": 0.0}, {"snr": 2.0}), 3)
+    faces = from_data(KINDS["face-calibration"], FACES, ARRAYS, "my-model")
+    assert_allclose(faces.fuse(0.5, faces.apply(0.5, 4)), 2 * 0.5 + 3 * np.log(0.2 + 0.8 / 4) + 1)
 
 
 @pytest.mark.parametrize("data", [*BACKENDS, CALIBRATION])
