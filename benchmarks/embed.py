@@ -8,6 +8,7 @@ Exits with 1 if a target is missed.
 import argparse
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -79,9 +80,8 @@ def memory(clean: Path, embed: list[object], scratch: Path) -> None:
         while file.frames < 4 * 3600 * 16000:
             for clip in clips:
                 file.write(soundfile.read(clip, dtype="int16")[0])
-    (scratch / "many").mkdir()
-    for copy in range(10):
-        (scratch / "many" / str(copy)).symlink_to(clean.with_name("short").resolve())
+    for copy in range(10):  # Links to one file would be embedded only once.
+        shutil.copytree(clean.with_name("short"), scratch / "many" / str(copy))
     for name, audio in [("four hours", scratch / "long.wav"), (f"{10 * len(clips)} files", scratch / "many")]:
         seconds, megabytes = run(*embed, audio, "-o", scratch / "out.npz")
         report(f"{name}: peak MB", megabytes, most=1000, note=f"{seconds:.1f} s")
