@@ -1,9 +1,9 @@
 """`earmark identify`"""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -75,11 +75,7 @@ def identify(
         batch = _Batch(inputs, part, root, allow_commands)
         with common.progress_bar("Identifying") as progress:
             rankings = list(identifier.identify_clips(batch.clips, runners_up=runners_up, vad=vad, progress=progress))
-        for label, names, ranking in batch.good(rankings):
-            if json:
-                common.print_json(names | ranking.as_json())
-            else:
-                print(f"{label}: {_ranked(ranking, len(identifier.speakers))}")
+        batch.show(rankings, json, lambda each: each.as_json(), lambda each: _ranked(each, len(identifier.speakers)))
         common.report_failures(batch.failures)
         return
 
@@ -88,24 +84,12 @@ def identify(
     if not known.search().names and not (faces and len(known)):
         warn(f"{gallery}: holds {'no voice' if len(known) else 'nobody'}. Add people with `earmark enroll`.")
     batch = _Batch(inputs, part, root, allow_commands, photos=faces)
+    options: dict[str, Any] = {"false_accepts": false_accepts, "runners_up": runners_up, "vad": vad}
     if faces:
         people = known.with_faces(**engine)
         with common.progress_bar("Identifying") as progress:
-            seen = list(
-                people.identify_clips(
-                    batch.clips,
-                    false_accepts=false_accepts,
-                    runners_up=runners_up,
-                    vad=vad,
-                    multi_speaker=multi_speaker,
-                    progress=progress,
-                )
-            )
-        for label, names, person in batch.good(seen):
-            if json:
-                common.print_json(names | person.as_json())
-            else:
-                print(f"{label}: {_in_words(person, 'llr')}; {both_llrs(person)}")
+            seen = list(people.identify_clips(batch.clips, multi_speaker=multi_speaker, progress=progress, **options))
+        batch.show(seen, json, lambda each: each.as_json(), lambda each: f"{_in_words(each, 'llr')}; {both_llrs(each)}")
         common.report_failures(batch.failures)
         return
     with common.progress_bar("Identifying") as progress:
@@ -117,17 +101,9 @@ def identify(
                 for each in voices_in(known.model.embedders, batch.clips, progress)
             ]
         else:
-            results = list(
-                known.identify_clips(
-                    batch.clips, false_accepts=false_accepts, runners_up=runners_up, vad=vad, progress=progress
-                )
-            )
+            results = list(known.identify_clips(batch.clips, progress=progress, **options))
     scale = score_name(known.model.data)
-    for label, names, identity in batch.good(results):
-        if json:
-            common.print_json(names | identity.as_json(scale))
-        else:
-            print(f"{label}: {_in_words(identity, scale)}")
+    batch.show(results, json, lambda each: each.as_json(scale), lambda each: _in_words(each, scale))
     try:
         require_calibration(known.model.data)
     except EarmarkError as error:
@@ -156,18 +132,25 @@ class _Batch:
             except EarmarkError as error:
                 self.failures.append(error)
 
-    def good(self, results: Sequence[Result | AudioError]) -> Iterator[tuple[str, dict[str, object], Result]]:
-        """Yield each result after its clip's name in text and in JSON. The errors join `failures`."""
+    def show(
+        self,
+        results: Sequence[Result | AudioError],
+        json: bool,
+        as_json: Callable[[Result], dict[str, object]],
+        in_words: Callable[[Result], str],
+    ) -> None:
+        """Print each result after its clip's name. The errors join `failures`."""
         from earmark.audio.reading import describe
 
         for clip, file, result in zip(self.clips, self._files, results, strict=True):
             if isinstance(result, AudioError):
                 self.failures.append(result)
-                continue
-            # A path that is not valid text cannot be printed as it is.
-            shown = file if file.encode(errors="replace").decode() == file else describe(file)
-            label = describe(file if clip.part == self._part else clip.id)
-            yield label, {"file": shown, "id": describe(clip.id)}, result
+            elif json:
+                # A path that is not valid text cannot be printed as it is.
+                shown = file if file.encode(errors="replace").decode() == file else describe(file)
+                common.print_json({"file": shown, "id": describe(clip.id)} | as_json(result))
+            else:
+                print(f"{describe(file if clip.part == self._part else clip.id)}: {in_words(result)}")
 
 
 def _ranked(ranking: "Ranking", speakers: int) -> str:
