@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from earmark.audio.reading import Audio, Part, describe
-from earmark.errors import AudioError, EarmarkError
+from earmark.errors import AudioError
 from earmark.formats.clip import Clip
 from earmark.formats.text import PathLike
 from earmark.frontend.windows import RATE
 from earmark.model.closed_set import read_closed_set
 from earmark.model.folder import MANIFEST, undamaged
 from earmark.tasks.embed import Progress
-from earmark.tasks.gallery_search import RUNNERS_UP
+from earmark.tasks.gallery_search import RUNNERS_UP, check_runners_up
 from earmark.tasks.spoken import spoken
-from earmark.tasks.workers import threads, usual_workers
+from earmark.tasks.workers import chosen_workers, threads
 
 CAUTION = "A closed-set model always names one of its speakers, even for a stranger."
 
@@ -48,9 +48,7 @@ class Identifier:
     def __init__(self, path: PathLike, *, workers: int | None = None) -> None:
         from earmark.extractors.closed_set import Classifier  # Importing the API must not wait for OpenVINO.
 
-        if workers is not None and workers < 1:
-            raise EarmarkError(f"There cannot be {workers} workers. Give 1 or more.")
-        self.model, self._workers = read_closed_set(path := Path(path).expanduser()), workers or usual_workers()
+        self._workers, self.model = chosen_workers(workers), read_closed_set(path := Path(path).expanduser())
         with undamaged(path if path.name == MANIFEST else path / MANIFEST):
             self._classifier = Classifier(self.model.graph, self.model.windows, self._workers)
             if self._classifier.shapes != (self.model.windows.shape, (len(self.speakers),)):
@@ -84,8 +82,7 @@ class Identifier:
         self, clips: Sequence[Clip], *, runners_up: int = RUNNERS_UP, vad: bool = True, progress: Progress | None = None
     ) -> Iterator[Ranking | AudioError]:
         """Yield a result for each clip, or why there is none."""
-        if runners_up < 0:
-            raise EarmarkError(f"There cannot be {runners_up} runners-up. Give 0 or more.")
+        check_runners_up(runners_up)
         work = partial(rank, [self], runners_up=runners_up, vad=vad)
         with threads(self._workers) as spread:
             for done, result in enumerate(spread(work, clips, 4 * self._workers), 1):

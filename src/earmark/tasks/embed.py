@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from earmark.errors import AudioError, EarmarkError
+from earmark.errors import AudioError
 from earmark.extractors.spec import ExtractorSpec
 from earmark.formats.clip import Clip
 from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.tasks.shards import Progress, in_shards
 from earmark.tasks.speech import Speech
-from earmark.tasks.workers import threads, usual_workers
+from earmark.tasks.workers import chosen_workers, threads, usual_workers
 
 if TYPE_CHECKING:
     from earmark.extractors.ivector import IvectorExtractor
@@ -56,9 +56,7 @@ class Embedder:
     def __init__(
         self, spec: ExtractorSpec, *, workers: int | None = None, float32: bool = False, cluster: str | None = None
     ) -> None:
-        if workers is not None and workers < 1:
-            raise EarmarkError(f"There cannot be {workers} workers. Give 1 or more.")
-        self.spec, self.workers, self._float32 = spec, workers or usual_workers(), float32
+        self.spec, self.workers, self._float32 = spec, chosen_workers(workers), float32
         self._extractor: WindowExtractor | IvectorExtractor | None = None
         self._loading = threading.Lock()
         self.cluster = cluster

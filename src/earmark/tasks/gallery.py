@@ -25,8 +25,9 @@ from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.output import check_writable
 from earmark.tasks.embed import Progress
 from earmark.tasks.gallery_model import Loaded, extractors_of, remembered_model
-from earmark.tasks.gallery_search import RUNNERS_UP, Identity, Search, Voice, likeness_to_others
+from earmark.tasks.gallery_search import RUNNERS_UP, Identity, Search, Voice, check_runners_up, likeness_to_others
 from earmark.tasks.score import check_match, require_calibration
+from earmark.tasks.shards import counting_on
 from earmark.tasks.verify import FALSE_ACCEPTS, Verdict
 
 Sample = Audio | Voiceprint | Voice
@@ -286,18 +287,14 @@ class Gallery:
 
     def checked_search(self, false_accepts: float, runners_up: int) -> Search:
         check_share(false_accepts)
-        if runners_up < 0:
-            raise EarmarkError(f"There cannot be {runners_up} runners-up. Give 0 or more.")
+        check_runners_up(runners_up)
         return self.search()
 
     def _embedded(
         self, clips: Sequence[Clip], vad: bool, progress: Progress | None = None
     ) -> Iterator[list[tuple[Clip, Voice | AudioError]]]:
-        def report(done: int, _: int) -> None:
-            if progress:
-                progress(first + done, len(clips))
-
         for first in range(0, len(clips), BATCH):
+            report = counting_on(progress, first, len(clips))
             batch = clips[first : first + BATCH]
             made = zip(*(each.embed(batch, vad=vad, progress=report) for each in self.model.embedders), strict=True)
             voices = [next((one for one in voice if isinstance(one, AudioError)), voice) for voice in made]

@@ -25,7 +25,7 @@ from earmark.tasks.gallery import BATCH, Enrolled, Gallery, label_of
 from earmark.tasks.gallery_search import RUNNERS_UP, Candidate, Identity, Search, Voice
 from earmark.tasks.multi_speaker import identify_among, recording_llrs, verify_among
 from earmark.tasks.observe import Observed, observe, observe_one
-from earmark.tasks.shards import Progress
+from earmark.tasks.shards import Progress, counting_on
 from earmark.tasks.verify import FALSE_ACCEPTS, Verdict
 
 
@@ -239,11 +239,8 @@ class FaceGallery:
         vad: bool,
         progress: Progress | None,
     ) -> Iterator[list[tuple[Clip, Observed | AudioError]]]:
-        def report(done: int, _: int) -> None:
-            if progress:
-                progress(span.start + done, len(clips))
-
         for span in spans(len(clips), BATCH):
+            report = counting_on(progress, span.start, len(clips))
             batch = clips[span]
             seen = observe(self.judge.model, self.judge.watcher, batch, [several] * len(batch), boxes, vad, report)
             yield list(zip(batch, seen, strict=True))

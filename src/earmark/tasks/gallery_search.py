@@ -9,6 +9,7 @@ import numpy as np
 
 from earmark.backend.arrays import as_rows, spans
 from earmark.backend.side import Side
+from earmark.errors import EarmarkError
 from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.model.folder import ModelData
 from earmark.tasks.score import clip_measures, pool_measures
@@ -151,6 +152,11 @@ class _Splice:
     def pieces(self, *old_and_new: Any) -> list[Any]:
         """What to join, in order. A column that is None has no rows."""
         return [old_and_new[which][rows] for which, rows in self._cuts if old_and_new[which] is not None]
+
+
+def check_runners_up(runners_up: int) -> None:
+    if runners_up < 0:
+        raise EarmarkError(f"There cannot be {runners_up} runners-up. Give 0 or more.")
 
 
 def likeness_to_others(model: ModelData, people: np.ndarray, voiceprints: Voiceprints) -> np.ndarray:

@@ -28,6 +28,16 @@ Result = TypeVar("Result")
 Made = Voiceprint | AudioError
 
 
+def counting_on(progress: Progress | None, before: int, total: int) -> Progress:
+    """Report a part's progress as that of a whole job, of which `before` were done earlier."""
+
+    def report(done: int, _: int) -> None:
+        if progress:
+            progress(before + done, total)
+
+    return report
+
+
 def over_clips(
     work: Callable[..., Iterable[Result]], clips: Sequence[Clip], cluster: str | None, progress: Progress | None
 ) -> Iterator[Result]:
@@ -76,18 +86,14 @@ def in_shards(
     known: dict[str, Made] = dict(_stored(folder, set(keys)))
     missing = {key: clip for key, clip in zip(keys, clips, strict=True) if key not in known}
     waiting, shards = iter(missing), parts(list(missing.values()), SHARD_BYTES)
-    total, before = len(known) + len(missing), len(known)
-
-    def report(done: int, _: int) -> None:
-        if progress:
-            progress(before + done, total)
-
-    remote = over_clips(embed, list(missing.values()), cluster, report)  # One stream, so no worker waits for a shard.
+    total = len(known) + len(missing)
+    # One stream, so that no worker waits for a shard.
+    remote = over_clips(embed, list(missing.values()), cluster, counting_on(progress, len(known), total))
     for shard in shards:
+        report = counting_on(progress, len(known), total)
         results = embed(shard, progress=report) if cluster is None else islice(remote, len(shard))
         made = dict(zip(islice(waiting, len(shard)), results, strict=True))
         known |= made
-        before += len(shard) if cluster is None else 0
         # A failure is not kept: its cause may be gone by the next run.
         if good := {key: each for key, each in made.items() if isinstance(each, Voiceprint)}:
             write_embeddings(folder / f"{fingerprint(list(good))}.npz", Voiceprints.stack(good, good.values()))

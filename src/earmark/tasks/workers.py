@@ -12,6 +12,8 @@ from typing import Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from earmark.errors import EarmarkError
+
 MOST_WORKERS = 16  # By default. Beyond this, threads mostly wait for Python's lock.
 
 Job = TypeVar("Job")
@@ -28,6 +30,12 @@ class Spread(Protocol):
 def usual_workers() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return given_cores.get() or min(cores, MOST_WORKERS)
+
+
+def chosen_workers(workers: int | None) -> int:
+    if workers is not None and workers < 1:
+        raise EarmarkError(f"There cannot be {workers} workers. Give 1 or more.")
+    return workers or usual_workers()
 
 
 def spreading(workers: int, cluster: str | None) -> AbstractContextManager[Spread]:

@@ -15,7 +15,7 @@ from earmark.errors import FitError
 from earmark.frontend import bottleneck
 from earmark.frontend.bottleneck import REACH, Bottleneck
 from earmark.networks.bottleneck import BottleneckNetwork
-from earmark.training.checkpoints import Checkpoint
+from earmark.training.checkpoints import CHECKPOINT_SECONDS, Checkpoint
 from earmark.training.frame_labels import Labelled
 from earmark.training.ivector_settings import BottleneckSettings
 from earmark.training.optimisers import descend, make_optimisers, rate_factor
@@ -24,7 +24,6 @@ from earmark.training.steps import Stage
 BATCH = 1024
 DECAY = 0.01
 SURVEYED = 20_000  # Frames that set the scale of a network's input and output.
-CHECKPOINT_SECONDS = 60
 MOST_CLASSES = 50_000
 
 

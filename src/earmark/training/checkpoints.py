@@ -11,6 +11,8 @@ from torch import nn
 
 from earmark.output import whole
 
+CHECKPOINT_SECONDS = 60
+
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:

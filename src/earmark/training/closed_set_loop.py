@@ -15,9 +15,8 @@ from torch.nn.functional import cross_entropy
 
 from earmark.errors import FitError
 from earmark.frontend.windows import Windows
-from earmark.training.checkpoints import Checkpoint
+from earmark.training.checkpoints import CHECKPOINT_SECONDS, Checkpoint
 from earmark.training.closed_set_settings import ClosedSetSettings
-from earmark.training.loop import CHECKPOINT_SECONDS
 from earmark.training.optimisers import descend, make_optimisers, rate_factor
 from earmark.training.speedups import channels_last, keep_freed_memory, lower_precision
 

@@ -9,7 +9,7 @@ from earmark.frontend.windows import RATE, Windows
 from earmark.networks.hwstcnn import Hwstcnn
 from earmark.networks.rawcnn import RawCnn
 from earmark.networks.sincnet import SincNet
-from earmark.training.settings import changed, require
+from earmark.training.settings import changed, require, require_within
 
 LIMITS = {
     "window": (0.001, 10),
@@ -50,9 +50,7 @@ class ClosedSetSettings(ABC):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in LIMITS.keys() & vars(self).keys():
-            low, high = LIMITS[name]
-            require(low <= getattr(self, name) <= high, name, getattr(self, name), f"{low:g} to {high:g}")
+        require_within(self, {name: limits for name, limits in LIMITS.items() if name in vars(self)})
 
     @property
     def windows(self) -> Windows:

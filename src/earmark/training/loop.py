@@ -19,7 +19,7 @@ from earmark.networks.base import Network
 from earmark.networks.ftdnn import SemiOrthogonal
 from earmark.tasks.speech import FRAME_RATE
 from earmark.training.batches import Batches, Crops
-from earmark.training.checkpoints import Checkpoint
+from earmark.training.checkpoints import CHECKPOINT_SECONDS, Checkpoint
 from earmark.training.job import Progress
 from earmark.training.objectives import Adversary, AngularMargin, Softmax, pair_loss
 from earmark.training.optimisers import descend, make_optimisers, rate_factor
@@ -27,7 +27,6 @@ from earmark.training.processes import Place
 from earmark.training.settings import NeuralSettings
 from earmark.training.speedups import channels_last, keep_freed_memory, lower_precision
 
-CHECKPOINT_SECONDS = 60
 MARGIN_RAMP_STEPS = 1000
 
 
