@@ -9,8 +9,8 @@ from earmark.training.systems import SYSTEMS
 KALDI_EPOCH = 5  # Kaldi's passes over the augmented copies too, which make five times the speech.
 TELEPHONE = {"telephone": 0.25, "telephone_codecs": ["gsm"], "narrowband": 0, "codec": 0}
 # The width and the epochs of each network at `small`. benchmarks/recipe_costs.py estimates what they cost.
-SMALL = {"tdnn": (0.375, 12), "etdnn": (0.25, 14), "ftdnn": (0.1875, 11), "retdnn": (0.25, 10)}
-SMALL |= {"resnet34": (0.25, 6), "resnet50": (0.25, 4)}
+SMALL = {"tdnn": (0.375, 10), "etdnn": (0.25, 11), "ftdnn": (0.1875, 9), "retdnn": (0.25, 8)}
+SMALL |= {"resnet34": (0.25, 5), "resnet50": (0.25, 3)}
 SCORING = {
     "paper": {"clips": 200_000, "snorm": 300},
     "small": {"snorm": 60},  # A cohort of 800 speakers has 160 members.
