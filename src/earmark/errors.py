@@ -4,6 +4,15 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib.util import find_spec
+
+# Each extra of pyproject.toml: what it is for, and the modules that show it to be installed.
+EXTRAS = {
+    "cluster": ("A cluster needs Dask", ("dask", "distributed")),
+    "faces": ("Faces need dlib, OpenCV and Pillow", ("dlib", "cv2", "PIL")),
+    "serve": ("The service needs FastAPI and uvicorn", ("fastapi", "python_multipart", "uvicorn")),
+    "train": ("Training needs PyTorch and ONNX", ("torch", "onnx")),
+}
 
 
 class EarmarkError(Exception):
@@ -28,6 +37,17 @@ class ModelError(EarmarkError):
 
 class FitError(EarmarkError):
     """The data cannot support the fit or the measure that was asked for."""
+
+
+class MissingExtraError(EarmarkError):
+    """The job needs libraries that the plain install leaves out."""
+
+
+def require_extra(extra: str) -> None:
+    """Refuse to go on without an extra, and say how to install it. Nothing is imported."""
+    need, modules = EXTRAS[extra]
+    if not all(map(find_spec, modules)):
+        raise MissingExtraError(f"{need}. In Earmark's folder, run: pip install '.[{extra}]'")
 
 
 class EarmarkWarning(UserWarning):
