@@ -28,6 +28,13 @@ ov.Tensor(np.zeros(1, np.float32), shared_memory=True).data.copy()
 
 __all__ = ["compiled", "core", "ops", "ov"]
 
+_SETTINGS: dict[str, object] = {
+    "INFERENCE_PRECISION_HINT": "f32",  # What is not 8-bit stays 32-bit, so that every processor agrees.
+    "ENABLE_CPU_PINNING": False,
+    "ENABLE_HYPER_THREADING": True,
+    "SNIPPETS_MODE": "DISABLE",  # Its fused kernels gain 2%, but making them doubles the time to load a graph.
+}
+
 
 @cache
 def core() -> Any:
@@ -36,15 +43,10 @@ def core() -> Any:
 
 def compiled(build: Callable[[], Any], key: bytes, streams: int) -> Any:
     """Compile what `build` returns for `streams` single-threaded requests. `key` must tell all graphs apart."""
-    settings = {
-        "NUM_STREAMS": streams,
-        "INFERENCE_NUM_THREADS": streams,
-        "INFERENCE_PRECISION_HINT": "f32",  # What is not 8-bit stays 32-bit, so that every processor agrees.
-        "ENABLE_CPU_PINNING": False,
-        "ENABLE_HYPER_THREADING": True,
-    }
+    settings = _SETTINGS | {"NUM_STREAMS": streams, "INFERENCE_NUM_THREADS": streams}
     machine = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-    path = cache_folder() / "graphs" / hashlib.sha256(key + repr([ov.__version__, machine]).encode()).hexdigest()[:32]
+    key += repr([ov.__version__, machine, _SETTINGS]).encode()
+    path = cache_folder() / "graphs" / hashlib.sha256(key).hexdigest()[:32]
     with suppress(OSError, RuntimeError, ValueError):
         stored = np.memmap(path, np.uint8, "c")  # Mapped, since copying it costs a tenth of a second.
         if _checksum(stored[:-4].data) == stored[-4:].tobytes():  # A damaged graph could compute nonsense.

@@ -37,7 +37,7 @@ class Layout:
 
     def length(self, room: int) -> int:
         """The tape that holds `room` frames. Lengths are few, since each new one makes the runtime build kernels."""
-        if 0.8 * TAPE_FRAMES < room < TAPE_FRAMES:
+        if 0.7 * TAPE_FRAMES < room < TAPE_FRAMES:
             room = TAPE_FRAMES
         return _round_up(_round_up(room, 64 if room <= 640 else 128 if room <= TAPE_FRAMES else 512), self.step)
 
@@ -49,19 +49,21 @@ class Packer(Generic[Tag]):
         self._layout = layout
         self._tags: list[Tag] = []
         self._rooms: list[int] = []
+        self._filled = False
 
     def add(self, tag: Tag, frames: int) -> Iterator[list[Tag]]:
         self._tags.append(tag)
         self._rooms.append(self._layout.room(frames))
         while sum(self._rooms) >= WAITING_TAPES * TAPE_FRAMES:
+            self._filled = True
             yield self._take(TAPE_FRAMES)
 
     def finish(self, workers: int) -> Iterator[list[Tag]]:
-        """Share the rest evenly, so that no core idles at the end or in a small job."""
-        tapes = _round_up(-(-sum(self._rooms) // TAPE_FRAMES), workers)
-        capacity = self._layout.length(sum(self._rooms) // max(tapes, 1))
+        """Share the rest evenly. A small job keeps every core busy, and a large one keeps to full tapes."""
+        tapes = _round_up(-(-sum(self._rooms) // TAPE_FRAMES), 1 if self._filled else workers)
         while self._tags:
-            yield self._take(capacity)
+            yield self._take(min(sum(self._rooms) // max(tapes, 1) + SLOT_FRAMES, TAPE_FRAMES))
+            tapes -= 1
 
     def _take(self, capacity: int) -> list[Tag]:
         chosen = _fullest(self._rooms, max(capacity, self._layout.length(self._rooms[0])))
