@@ -2,15 +2,26 @@
 PYTHON ?= python3
 DEV := .venv/bin
 PLAIN := .venv-demo/bin
+LOWEST := .venv-lowest/bin
+# A process for each core, with one thread each. A file's tests share their fixtures, so they stay together.
+PYTEST := -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_OPTIONS)
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test lint oracles
+.PHONY: demo test test-lowest test-install lint oracles
 
 demo: $(PLAIN)/installed
 	$(PLAIN)/earmark verify --model $${EARMARK_MODEL:-builtin} examples/ljspeech-1.flac examples/ljspeech-2.flac
 	$(PLAIN)/earmark verify --model $${EARMARK_MODEL:-builtin} examples/ljspeech-1.flac examples/john-1.flac; test $$? = 1
 
 test: lint
-	$(DEV)/pytest
+	$(ONE_THREAD) $(DEV)/python $(PYTEST)
+
+# The same tests, with each dependency at the lowest version that pyproject.toml allows.
+test-lowest: $(LOWEST)/installed
+	$(ONE_THREAD) $(LOWEST)/python $(PYTEST)
+
+test-install:
+	PYTHON=$(PYTHON) tests/install/plain.sh
 
 lint: $(DEV)/installed
 	$(DEV)/ruff check .
@@ -34,6 +45,12 @@ $(DEV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(DEV)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	$(@D)/python -m compileall -q src
+	touch $@
+
+$(LOWEST)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-lowest
+	$(LOWEST)/python tests/install/lowest.py > .venv-lowest/pins.txt
+	$(LOWEST)/pip install --quiet --constraint .venv-lowest/pins.txt --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 $(PLAIN)/installed: pyproject.toml
