@@ -29,12 +29,12 @@ from earmark.metrics.bootstrap import compare
 from earmark.metrics.detection import eer
 from earmark.tasks.fingerprints import clips_fingerprint
 from earmark.tasks.workers import threads, usual_workers
-from earmark.training.blocks import store_speech
 from earmark.training.ivector import train_extractor
-from earmark.training.ivector_settings import CHAIN, IvectorSettings
-from earmark.training.settings import ScoringSettings
-from earmark.training.steps import Stage
-from earmark.training.ubm import FRAMES_PER_COMPONENT
+from earmark.training.ivector.blocks import store_speech
+from earmark.training.ivector.settings import CHAIN, IvectorSettings
+from earmark.training.ivector.steps import Stage
+from earmark.training.ivector.ubm import FRAMES_PER_COMPONENT
+from earmark.training.scoring import ScoringSettings
 
 FEATURES = replace(PRESETS["htk-16k"], margins=False)
 CORES = usual_workers()

@@ -20,14 +20,15 @@ from earmark.formats.inputs import find_clips
 from earmark.recipes import simulate, sre19_av, sre19_cts, voices
 from earmark.tasks.embed import Embedder
 from earmark.tasks.multi_speaker import voices_in
-from earmark.training.batches import Batches
-from earmark.training.corpus import augmenter_for, samples_of
+from earmark.training.augment import augmenter_for
 from earmark.training.export import export
 from earmark.training.job import Job
-from earmark.training.loop import fit, stage_steps
 from earmark.training.neural import labelled_crops, starting_network
+from earmark.training.neural.batches import Batches
+from earmark.training.neural.loop import fit, stage_steps
+from earmark.training.neural.settings import NeuralSettings
 from earmark.training.processes import take_place
-from earmark.training.settings import NeuralSettings
+from earmark.training.sources import samples_of
 
 TRAIN_HOURS = 6.6
 # For each network: the hours that it embeds (back end, two copies, adaptation, trials), and those that it diarizes.
@@ -79,7 +80,7 @@ def main(data, work, only=None):
                 continue
             long = replace(settings, softmax_epochs=1e4, augment=replace(settings.augment, **sounds))
             with take_place("cpu", 0) as place:
-                store, (crops, _) = timed(labelled_crops, Job(clips, work, work), clips, long, place)
+                store, (crops, _) = timed(labelled_crops, Job(clips, work, work, workers=1), clips, long)
                 step = step_seconds(long, crops, crops if name == "adversarial" else None, place)
             steps = sum(stage_steps(settings, crops.corpus.seconds / hours * TRAIN_HOURS, 1).values())
             embedder = Embedder(export(starting_network(settings, None), settings.features), workers=1)

@@ -19,12 +19,13 @@ import numpy as np
 import torch
 
 from earmark.formats.inputs import find_clips
-from earmark.training.batches import Batches
 from earmark.training.job import Job
-from earmark.training.loop import fit, make_heads
 from earmark.training.neural import labelled_crops, starting_network
+from earmark.training.neural.batches import Batches
+from earmark.training.neural.loop import fit, make_heads
+from earmark.training.neural.settings import NeuralSettings
 from earmark.training.processes import take_place
-from earmark.training.settings import NeuralSettings, changed
+from earmark.training.settings import changed
 
 LEAST_RATIO, MOST_LOADING = 1.5, 0.25
 WARM_UP = 5
@@ -64,7 +65,7 @@ def seconds_per_step(loop, arguments, work):
             raise KeyboardInterrupt
 
     with take_place() as place, suppress(KeyboardInterrupt):
-        crops, _ = labelled_crops(Job(clips, work / "model", work), clips, settings, place)
+        crops, _ = labelled_crops(Job(clips, work / "model", work), clips, settings)
         loop(starting_network(settings, None), Batches(crops, None), place, work, tick)
     return float(np.median(np.diff(times[WARM_UP - 1 :])))
 

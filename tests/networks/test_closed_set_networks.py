@@ -6,8 +6,8 @@ from scipy.signal import firwin
 from earmark.errors import EarmarkError
 from earmark.extractors.closed_set import Classifier
 from earmark.networks.sincnet import SincFilters
-from earmark.training.closed_set_loop import build, to_onnx
-from earmark.training.closed_set_settings import HwstcnnSettings, RawCnnSettings, SincNetSettings, preset
+from earmark.training.closed_set.loop import build, to_onnx
+from earmark.training.closed_set.settings import HwstcnnSettings, RawCnnSettings, SincNetSettings, preset
 from earmark.training.settings import changed
 from earmark.training.speedups import channels_last
 

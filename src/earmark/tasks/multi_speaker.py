@@ -116,7 +116,7 @@ def score_among(
     A trial that lacks a side scores 0 and is rejected.
     """
     scores, thresholds = scores_and_thresholds(model, trials, enrolled, tests, enrolments, false_accepts)
-    return scores, None if false_accepts is None else scores >= thresholds
+    return np.nan_to_num(scores), None if false_accepts is None else scores >= thresholds
 
 
 def scores_and_thresholds(
@@ -127,7 +127,7 @@ def scores_and_thresholds(
     enrolments: Enrolments | None,
     false_accepts: float | None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Like `score_among`, with what each score must reach. That is infinite without `false_accepts`."""
+    """Each trial's score, NaN where it lacks a side, and what it must reach. That is infinite without a rate."""
     best, thresholds = np.full(len(trials), -np.inf), np.full(len(trials), np.inf)
     ids = [f"\0{name}" for name in trials.test_ids]  # A test may be an enrolment too.
     renamed = replace(trials, test_ids=ids)
@@ -147,9 +147,8 @@ def scores_and_thresholds(
             needed = trial_thresholds(model, renamed, sets, _each(false_accepts), enrolments=enrolments)
             thresholds[better] = _thresholds(model, needed[better], false_accepts)
     scored = np.isfinite(best)
-    scores = np.where(scored, best, 0.0)
-    scores = np.where(scored, recording_llrs(model, scores), 0.0) if model.calibration else scores
-    return scores, thresholds
+    best[~scored] = 0
+    return np.where(scored, recording_llrs(model, best) if model.calibration else best, np.nan), thresholds
 
 
 def calibrated(
@@ -162,9 +161,8 @@ def calibrated(
 ) -> ModelData:
     """The model with its `multi_speaker` calibration fitted to labelled trials, on top of its usual one."""
     assert model.calibration is not None and trials.labels is not None
-    llrs, _ = score_among(replace(model, multi_speaker=None), trials, enrolled, tests, enrolments=enrolments)
-    best = np.where(llrs == 0, np.nan, llrs + np.log(PEOPLE))
-    return replace(model, multi_speaker=Calibration.fit(best, trials.labels))
+    llrs, _ = scores_and_thresholds(replace(model, multi_speaker=None), trials, enrolled, tests, enrolments, None)
+    return replace(model, multi_speaker=Calibration.fit(llrs + np.log(PEOPLE), trials.labels))
 
 
 def _each(false_accepts: float) -> float:
