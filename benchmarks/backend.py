@@ -1,6 +1,6 @@
 """Time PLDA training and scoring beside Kaldi's programs, and measure the memory of the largest jobs.
 
-    python benchmarks/backend.py --kaldi KALDI/bin [train] [score] [memory] [matrix]
+    python -m benchmarks.backend --kaldi KALDI/bin [train] [score] [memory] [matrix]
 
 The vectors are drawn from a PLDA model. Every figure is of a whole process, from start to exit, and both sides may use
 every core. The exit status is 1 if a target is missed.
@@ -8,13 +8,13 @@ every core. The exit status is 1 if a target is missed.
 
 import argparse
 import contextlib
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.harness import EARMARK, run
 from earmark.formats.embeddings import write_embeddings
 from earmark.formats.kaldi_objects import read_plda
 from earmark.formats.labels import write_map
@@ -24,29 +24,12 @@ from earmark.formats.voiceprint import Voiceprints
 from earmark.model.names import open_model
 
 DIM = 200
-EARMARK = Path(sys.executable).with_name("earmark")
-# Linux hands a parent's peak memory on to its child, so each command is started by a small process of its own.
-MEASURE = """
-import resource, subprocess, sys, time
-started = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 ALL_AGAINST_ALL = """
 import earmark.formats.embeddings, earmark.model.names
 x = earmark.formats.embeddings.read_embeddings("all.ark").vectors
 backend = earmark.model.names.open_model("model").systems[0].backend
 assert sum(scores.size for _, scores in backend.blocks(backend.enrol(x), backend.test(x))) == len(x) ** 2
 """
-
-
-def run(*command):
-    """Return the seconds and the peak gigabytes."""
-    done = subprocess.run([sys.executable, "-c", MEASURE, *command], capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    seconds, peak = map(float, done.stdout.split())
-    return seconds, peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
 
 
 def make_set(name, clips, speakers):
@@ -127,18 +110,18 @@ def memory(options):
     scoring = ["score", "key", "--embeddings", "many.ark", "--model", "model", "--cohort", "cohort.ark", "-o", "scores"]
     peaks = []
     for command in scoring, ["calibrate", "key", "scores", "-o", "llrs"], ["evaluate", "key", "llrs"]:
-        seconds, peak = run(EARMARK, *command)
-        print(f"10,000,000 trials, {command[0]}: {seconds:.1f} s, {peak:.2f} GB (target 2)")
+        seconds, peak, _ = run(EARMARK, *command)
+        print(f"10,000,000 trials, {command[0]}: {seconds:.1f} s, {peak:.0f} MB (target 2,000)")
         peaks.append(peak)
-    return max(peaks) < 2
+    return max(peaks) < 2000
 
 
 def matrix(options):
     make_model(options.kaldi)
     make_set("all", 75_000, 3000)
-    seconds, peak = run(sys.executable, "-c", ALL_AGAINST_ALL)
-    print(f"75,000 vectors against each other: {seconds:.1f} s, {peak:.2f} GB (target 2)")
-    return peak < 2
+    seconds, peak, _ = run(sys.executable, "-c", ALL_AGAINST_ALL)
+    print(f"75,000 vectors against each other: {seconds:.1f} s, {peak:.0f} MB (target 2,000)")
+    return peak < 2000
 
 
 def main():

@@ -1,39 +1,23 @@
 """Time `earmark embed` on this machine's cores, and on a Dask cluster of as many one-thread workers on the same cores.
 
-    python benchmarks/cluster.py FOLDER --model MODEL
+    python -m benchmarks.cluster FOLDER --model MODEL
 
 Both run as whole processes with warm caches. The cluster listens on loopback only. FOLDER holds 40 recordings or more.
 """
 
 import argparse
 import logging
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import soundfile
 from distributed import LocalCluster
 
+from benchmarks.harness import EARMARK, run
 from earmark import read_embeddings
 from earmark.formats.inputs import find_clips
 from earmark.tasks.workers import usual_workers
-
-EARMARK = Path(sys.executable).with_name("earmark")
-
-
-def run(*arguments: object) -> tuple[float, float, float]:
-    """Seconds, processor seconds and peak megabytes of the command itself."""
-    started = time.perf_counter()
-    process = subprocess.Popen([EARMARK, "embed", *map(str, arguments)], stderr=subprocess.PIPE, text=True)
-    errors = [line for line in process.stderr if "found no speech" not in line]
-    usage = os.wait4(process.pid, 0)[2]
-    if errors:
-        sys.exit("".join(errors))
-    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def main(scratch: Path) -> None:
@@ -53,13 +37,13 @@ def main(scratch: Path) -> None:
     ) as cluster:
         ways = {"local": [], "cluster": ["--cluster", cluster.scheduler_address]}
         for name, options in ways.items():
-            common = "--model", args.model, "-o", scratch / f"{name}.npz", *options
-            run(*(clip.audio for clip in clips[:: len(clips) // 40]), *common)
-            one, whole = run(clips[0].audio, *common), run(args.folder, *common)
+            common = EARMARK, "embed", "--model", args.model, "-o", scratch / f"{name}.npz", *options
+            run(*common, *(clip.audio for clip in clips[:: len(clips) // 40]))
+            one, whole = run(*common, clips[0].audio), run(*common, args.folder)
             print(
                 f"{name}: {one[0]:.1f} s for one file and {whole[0]:.1f} s for {hours:.2f} h, so "
                 f"{(whole[0] - one[0]) / hours:.1f} s an hour. The command itself: "
-                f"{(whole[1] - one[1]) / hours:.2f} processor seconds an hour, and {whole[2]:.0f} MB",
+                f"{(whole[2] - one[2]) / hours:.2f} processor seconds an hour, and {whole.megabytes:.0f} MB",
                 flush=True,
             )
     a, b = (read_embeddings(scratch / f"{name}.npz").vectors for name in ways)

@@ -15,7 +15,7 @@ import numpy as np
 import soundfile
 
 import earmark
-from benchmarks.embed import EARMARK, EXAMPLES, missed, report, run
+from benchmarks.harness import EARMARK, EXAMPLES, Cost, missed, report, run
 from earmark.metrics.detection import measure
 from earmark.tasks.diarize_evaluate import evaluate_turns
 from earmark.training.augment import telephone
@@ -23,7 +23,7 @@ from earmark.training.augment import telephone
 RATE = 16000
 
 
-def diarize(args: argparse.Namespace, audio: Path, out: Path, *options: str) -> tuple[float, float]:
+def diarize(args: argparse.Namespace, audio: Path, out: Path, *options: str) -> Cost:
     return run(EARMARK, "diarize", audio, "--model", args.model, "-o", out, *options)
 
 
@@ -37,12 +37,12 @@ def judge(name: str, reference: Path, out: Path, *, most: float = np.inf, least_
 def talks(args: argparse.Namespace, scratch: Path) -> None:
     audio = args.sets / "talks"
     diarize(args, EXAMPLES, scratch / "warm")
-    seconds, _ = diarize(args, audio, scratch / "ours")
+    seconds = diarize(args, audio, scratch / "ours").seconds
     length = sum(soundfile.info(path).duration for path in audio.glob("*.flac"))
     report("talks: times real time", length / seconds, note=f"{seconds:.1f} s")
     judge("talks", audio, scratch / "ours", most=2.8, least_right=15)
     if args.peer:
-        theirs, _ = run(*shlex.split(args.peer), "diarize", audio, scratch / "peer")
+        theirs = run(*shlex.split(args.peer), "diarize", audio, scratch / "peer").seconds
         report("talks: times the peer", theirs / seconds, least=4, note=f"{theirs:.1f} s")
         judge("talks, peer", audio, scratch / "peer")
 
@@ -80,8 +80,8 @@ def long(args: argparse.Namespace, scratch: Path) -> None:
         while file.frames < 4 * 3600 * RATE:
             for path in sorted((args.sets / "talks").glob("*.flac")):
                 file.write(soundfile.read(path, dtype="int16")[0][: 4 * 3600 * RATE - file.frames])
-    part, _ = diarize(args, scratch / "long.wav", scratch / "part", "--end", "1440")
-    seconds, megabytes = diarize(args, scratch / "long.wav", scratch / "whole")
+    part = diarize(args, scratch / "long.wav", scratch / "part", "--end", "1440").seconds
+    seconds, megabytes, _ = diarize(args, scratch / "long.wav", scratch / "whole")
     report("four hours: peak MB", megabytes, most=2000)
     report("four hours: times its first 24 minutes", seconds / part, most=12, note=f"{seconds:.1f} s")
 

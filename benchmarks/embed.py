@@ -1,43 +1,21 @@
 """Time `earmark embed` beside sherpa-onnx, as whole processes, and check its vectors, start-up and memory.
 
-    python benchmarks/embed.py --peer 'PEER_PYTHON peer.py' --peer-folder PEER --sets SETS/eval
+    python -m benchmarks.embed --peer 'PEER_PYTHON peer.py' --peer-folder PEER --sets SETS/eval
 
 Exits with 1 if a target is missed.
 """
 
 import argparse
-import os
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
-EARMARK = Path(sys.executable).with_name("earmark")
-EXAMPLES = Path(__file__).parent.parent / "examples"
-missed = []
-
-
-def run(*command: object) -> tuple[float, float]:
-    """Seconds and peak megabytes. A clip that the voice detector refuses is no failure."""
-    started = time.perf_counter()
-    process = subprocess.Popen([*map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    errors = process.stderr.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status and not (errors and all("found no speech" in line for line in errors.splitlines())):
-        sys.exit(f"{command} failed.\n{errors}")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
-
-
-def report(name: str, value: float, *, least: float = -np.inf, most: float = np.inf, note: str = "") -> None:
-    if not least <= value <= most:
-        missed.append(name)
-    print(f"{name:44}{value:10.5g}  {'MISSED ' if name in missed else ''}{note}", flush=True)
+from benchmarks.harness import EARMARK, EXAMPLES, missed, report, run
 
 
 def speed(args: argparse.Namespace, embed: list[object], scratch: Path) -> None:
@@ -83,7 +61,7 @@ def memory(clean: Path, embed: list[object], scratch: Path) -> None:
     for copy in range(10):  # Links to one file would be embedded only once.
         shutil.copytree(clean.with_name("short"), scratch / "many" / str(copy))
     for name, audio in [("four hours", scratch / "long.wav"), (f"{10 * len(clips)} files", scratch / "many")]:
-        seconds, megabytes = run(*embed, audio, "-o", scratch / "out.npz")
+        seconds, megabytes, _ = run(*embed, audio, "-o", scratch / "out.npz")
         report(f"{name}: peak MB", megabytes, most=1000, note=f"{seconds:.1f} s")
 
 

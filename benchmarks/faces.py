@@ -14,7 +14,7 @@ import av
 import numpy as np
 
 import earmark
-from benchmarks.embed import EARMARK, EXAMPLES, missed, report, run
+from benchmarks.harness import EARMARK, EXAMPLES, Cost, missed, report, run
 from earmark.audio.reading import Part, read
 from earmark.backend.face_calibration import fused_thresholds
 from earmark.formats.clip import Clip
@@ -156,7 +156,7 @@ def long_video(args: argparse.Namespace, seconds: int, *, sound: bool = True) ->
     return path
 
 
-def verify(args: argparse.Namespace, video: Path, system: str) -> tuple[float, float]:
+def verify(args: argparse.Namespace, video: Path, system: str) -> Cost:
     photo = min(face_folders(args.data, args.split)[0].iterdir())
     models = "--model", args.model, "--face-model", args.face_model
     return run(EARMARK, "verify", photo, video, "--faces", "--face-system", system, *models)

@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import earmark
-from benchmarks.embed import EARMARK, EXAMPLES, missed, report, run
+from benchmarks.harness import EARMARK, EXAMPLES, missed, report, run
 from earmark import Gallery, Model, Voiceprints
 from earmark.audio.reading import read
 from earmark.formats.clip import Clip
@@ -151,7 +151,7 @@ def speed(args: argparse.Namespace, model: Model) -> None:
         seconds.append(time.perf_counter() - started)
     report(f"{title}: seconds to open", seconds[0], most=2)
     report(f"{title}: milliseconds a query", 1000 * np.median(seconds[1:]), most=20)
-    wall, megabytes = run(EARMARK, "identify", path, clip, "--model", model.source)
+    wall, megabytes, _ = run(EARMARK, "identify", path, clip, "--model", model.source)
     report(f"{title}: seconds of `earmark identify`", wall, note=f"a whole process, {megabytes:.0f} MB")
 
 

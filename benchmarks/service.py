@@ -23,7 +23,7 @@ import numpy as np
 import soundfile
 
 import earmark
-from benchmarks.embed import EARMARK, missed, report, run
+from benchmarks.harness import EARMARK, missed, report, run
 from earmark.formats.gallery import Entry, writing
 from tests.service.serving import as_program
 
