@@ -47,11 +47,21 @@ def require_extra(extra: str) -> None:
     """Refuse to go on without an extra, and say how to install it. Nothing is imported."""
     need, modules = EXTRAS[extra]
     if not all(map(find_spec, modules)):
-        raise MissingExtraError(f"{need}. In Earmark's folder, run: pip install '.[{extra}]'")
+        from importlib.metadata import requires
+
+        # Naming the libraries works however Earmark was installed: from a folder, a wheel or a URL.
+        lines = [line.partition("; ") for line in requires("earmark") or ()]
+        libraries = " ".join(f'"{library}"' for library, _, marker in lines if marker == f"extra == '{extra}'")
+        raise MissingExtraError(f"{need}, from the extra [{extra}]. Run: pip install {libraries}")
 
 
 class EarmarkWarning(UserWarning):
     """The job went on, but the input was not as it should be."""
+
+
+def printable(text: str) -> str:
+    """`text` as one line that cannot steer a terminal, even if it is a file name whose bytes are not UTF-8."""
+    return text if text.isprintable() else repr(text)[1:-1]
 
 
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)

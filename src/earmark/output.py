@@ -1,7 +1,9 @@
 """Output that appears whole or not at all, results as JSON, and the folder for caches."""
 
+import errno
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,45 +14,90 @@ import platformdirs
 
 from earmark.errors import EarmarkError
 
+_SCRATCH = ".earmark-"
+_DESCRIPTORS = {"/dev/stdout": 1, "/dev/stderr": 2}
+
 
 @contextmanager
 def whole(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a draft path for a file or a folder, and move it to `path` if the block succeeds.
 
-    A file replaces a file. A folder never replaces a folder that holds anything.
+    A file replaces a file. A folder never replaces a folder that holds anything. A pipe gets a copy of the draft.
     """
-    target = Path(path)
+    with _writing(path):
+        stream, target = _stream(path), Path(os.path.realpath(path))
+        if stream is None:
+            _check_rights(target)
+            target.parent.mkdir(parents=True, exist_ok=True)
+        # A folder that is already there is filled and not replaced: it may be a mount point, or the working directory.
+        place = None if stream is not None else target if target.is_dir() else target.parent
+        with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=place, ignore_cleanup_errors=True) as scratch:
+            yield (draft := Path(scratch, Path(path).name if stream is not None else target.name))
+            if stream is None:
+                _move(draft, target)
+                return
+            with draft.open("rb") as file, open(stream, "wb", closefd=not isinstance(stream, int)) as sink:
+                shutil.copyfileobj(file, sink)
+
+
+def check_writable(path: str | os.PathLike[str], *inputs: str | os.PathLike[str] | None) -> None:
+    """Before a long job, refuse an output file that cannot be written or that would replace one of its inputs."""
+    with _writing(path):
+        target = Path(os.path.realpath(path))
+        if target.is_file() and any(os.path.exists(each) and target.samefile(each) for each in inputs if each):  # noqa: PTH110
+            raise EarmarkError(f"{path}: is also an input, and would be lost. Choose another name for the output.")
+        if target.is_dir():
+            raise EarmarkError(f"{path}: cannot be written as a file. Choose another path.")
+        if _stream(path) is None:
+            _check_rights(target)
+            tempfile.TemporaryFile(dir=next(parent for parent in target.parents if parent.exists())).close()
+
+
+def is_taken(path: str | os.PathLike[str]) -> bool:
+    """Whether a file, or a folder that holds more than drafts, stands where a new folder is to go."""
+    with _writing(path):
+        target = Path(path)
+        return target.is_file() or (
+            target.is_dir() and any(not each.name.startswith(_SCRATCH) for each in target.iterdir())
+        )
+
+
+@contextmanager
+def _writing(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
-        if target.exists() and not (target.is_file() or target.is_dir()):
-            yield target  # A pipe or a device, such as /dev/stdout, must not be replaced.
-            return
-        target = target.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=".earmark-", dir=target.parent))
-        try:
-            yield scratch / target.name
-            (scratch / target.name).replace(target)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+        yield
+    except BrokenPipeError:  # The reader has had enough, as with `| head`.
+        raise
     except OSError as error:
         raise EarmarkError(
             f"{path}: cannot be written ({error.strerror or error}). Choose another path, or make room there."
         ) from error
 
 
-def check_writable(path: str | os.PathLike[str], *inputs: str | os.PathLike[str] | None) -> None:
-    """Before a long job, refuse an output file that cannot be written or that would replace one of its inputs."""
+def _stream(path: str | os.PathLike[str]) -> int | Path | None:
+    """What to open if `path` must not be replaced. Behind /dev/stdout may lie a file that the shell appends to."""
+    if numbered := re.fullmatch(r"/(?:dev|proc/self)/fd/(\d{1,6})", name := os.fspath(path)):
+        return int(numbered[1])
+    if name in _DESCRIPTORS:
+        return _DESCRIPTORS[name]
     target = Path(path)
-    if target.is_file() and any(Path(each).exists() and target.samefile(each) for each in inputs if each):
-        raise EarmarkError(f"{path}: is also an input, and would be lost. Choose another name for the output.")
-    folder = next(parent for parent in target.absolute().parents if parent.exists())
-    if target.is_dir() or not (target.exists() or (folder.is_dir() and os.access(folder, os.W_OK))):
-        raise EarmarkError(f"{path}: cannot be written as a file. Choose another path.")
+    return target if target.exists() and not (target.is_file() or target.is_dir()) else None
 
 
-def is_taken(path: str | os.PathLike[str]) -> bool:
-    """Whether a file, or a folder that holds anything, stands where a new folder is to go."""
-    return Path(path).is_file() or (Path(path).is_dir() and any(Path(path).iterdir()))
+def _check_rights(target: Path) -> None:
+    """A rename would replace even a file that its owner has protected."""
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, "it is read-only")
+
+
+def _move(draft: Path, target: Path) -> None:
+    if draft.is_dir() and target.is_dir() and not is_taken(target):
+        for each in list(draft.iterdir()):
+            each.replace(target / each.name)
+        return
+    if draft.is_file() and target.is_file():  # What was private stays so.
+        draft.chmod(draft.stat().st_mode & target.stat().st_mode & 0o777)
+    draft.replace(target)
 
 
 def json_text(result: object) -> str:
@@ -62,5 +109,8 @@ def json_text(result: object) -> str:
 
 
 def cache_folder() -> Path:
-    """Where downloads and compiled graphs are kept."""
-    return Path(os.environ.get("EARMARK_CACHE") or platformdirs.user_cache_path("earmark", appauthor=False))
+    """Where downloads and compiled graphs are kept. With no home folder, it is a place that cannot be written."""
+    try:
+        return Path(os.environ.get("EARMARK_CACHE") or platformdirs.user_cache_path("earmark", appauthor=False))
+    except RuntimeError:
+        return Path(os.devnull, "earmark")

@@ -17,8 +17,9 @@ from hypothesis import strategies as st
 
 from earmark import EarmarkError, FormatError, Gallery
 from earmark.formats import gallery as store
-from earmark.formats.gallery import Entry, Person, writing
+from earmark.formats.gallery import writing
 from earmark.formats.gallery_names import name_key, person_name
+from earmark.formats.gallery_records import Entry, Person
 from tests.tasks.gallery_people import model, voice
 
 resource = pytest.importorskip("resource")
@@ -27,7 +28,8 @@ SAMPLES = Path(__file__).with_name("samples")
 PRELUDE = """
 import itertools, os, sys
 from earmark import Gallery
-from earmark.formats.gallery import Entry, writing
+from earmark.formats.gallery_records import Entry
+from earmark.formats.gallery import writing
 from tests.tasks.gallery_people import model, voice
 gallery = Gallery(sys.argv[1], model(calibrated=False))
 """

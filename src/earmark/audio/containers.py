@@ -5,10 +5,13 @@ import re
 from dataclasses import dataclass
 from typing import BinaryIO, Literal
 
+from fastcrc import crc16, crc32
+
 from earmark.audio.sound import Flaw
 
 MAX_CHUNKS = 10_000  # Headers walked before the rest of a file is taken on trust
 OGG_PAGE = 65_307  # The most bytes in a page
+CHECKED_AT_ONCE = 1 << 16  # Bytes
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,8 @@ class _Bytes:
         return Flaw.NO_LENGTH if stated == 0 or stated % 2**31 >= 2**31 - 2**13 else Flaw.CUT
 
 
-def inspect(file: BinaryIO) -> Container:
-    """Tell the container by its content."""
+def inspect(file: BinaryIO, *, seeking: bool) -> Container:
+    """Tell the container by its content. `seeking` says that it will not be read from its start."""
     data = _Bytes(file)
     match data.at(0, 4):
         case b"RIFF" | b"RIFX" | b"RF64" | b"BW64" if data.at(8, 4) == b"WAVE":
@@ -74,7 +77,7 @@ def inspect(file: BinaryIO) -> Container:
         case b"caff":
             chunk = data.head.find(b"data")
             return Container("both", data.check(data.number(chunk + 4, 8), chunk + 12) if chunk > 0 else None)
-    return _mp4(data) if data.at(4, 4) == b"ftyp" else _mp3(data)
+    return _mp4(data) if data.at(4, 4) == b"ftyp" else _mp3(data, seeking)
 
 
 def _wav(data: _Bytes) -> Container:
@@ -116,15 +119,29 @@ def _samples_follow(data: _Bytes, end: int, size: int, order: Literal["big", "li
 
 
 def _ogg(data: _Bytes) -> Container:
-    tail = data.at(max(0, data.size - OGG_PAGE), OGG_PAGE)
-    page = tail[max(0, tail.rfind(b"OggS\0")) :].ljust(27, b"\0")
-    lengths = page[27 : 27 + page[26]]
-    whole = page[5] & 4 and len(page) >= 27 + page[26] + sum(lengths)  # Bit 4 marks the last page of a stream.
-    chained = page[14:18] != data.at(14, 4)  # libsndfile would stop after the first stream.
+    tail = max(0, data.size - OGG_PAGE)
+    last = tail + max(0, data.at(tail, OGG_PAGE).rfind(b"OggS\0"))
+    flaw = None if _ogg_page_end(data, last) and data.number(last + 5, 1) & 4 else Flaw.CUT  # Bit 4 ends a stream.
+    # Decoders drop a bad page without a word. Later ones leave a gap, but the first with sound just seems a late start.
+    offset = 0
+    for _ in range(MAX_CHUNKS):
+        position, offset = data.number(offset + 6, 8, "little"), _ogg_page_end(data, offset)
+        if offset in (0, data.size) or 0 < position < 2**63:
+            break
+    flaw = flaw if offset else flaw or Flaw.DAMAGED
+    chained = data.at(last + 14, 4) != data.at(14, 4)  # libsndfile would stop after the first stream.
     packet = 27 + data.number(26, 1)
     # libsndfile decodes Opus at the rate that it was made from. At 48 kHz, FFmpeg is about twice as fast.
     wide_opus = data.at(packet, 8) == b"OpusHead" and not 0 < data.number(packet + 12, 4, "little") <= 16000
-    return Container("ffmpeg" if chained or wide_opus else "both", None if whole else Flaw.CUT, chained=chained)
+    return Container("ffmpeg" if chained or wide_opus else "both", flaw, chained=chained)
+
+
+def _ogg_page_end(data: _Bytes, offset: int) -> int:
+    """0 if the page at `offset` is cut off or fails its checksum."""
+    count = data.number(offset + 26, 1)
+    page = data.at(offset, 27 + count + sum(data.at(offset + 27, count)))
+    checksum = crc32.cksum(page[:22] + bytes(4) + page[26:]) ^ 0xFFFFFFFF
+    return offset + len(page) if checksum.to_bytes(4, "little") == page[22:26] else 0
 
 
 def _sphere(data: _Bytes) -> Container:
@@ -163,22 +180,33 @@ def _mp4(data: _Bytes) -> Container:
     return Container(flaw=data.check(offset) if names[-1] in (b"mdat", b"moof", b"moov") else None)
 
 
-def _mp3(data: _Bytes) -> Container:
+def _mp3(data: _Bytes, seeking: bool) -> Container:
     """MP3, and all else that is left."""
     start = 0
     if data.at(0, 3) == b"ID3":
         start = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(data.at(6, 4))))
     if data.at(start, 4) == b"RIFF":  # Taggers put ID3 in front of WAV too, and only libsndfile looks behind it.
         return Container("both")
-    # An encoder may put the count of frames, then that of bytes, then its name, in the first frame.
-    pattern = rb"\xff.{12,37}(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})(?:.{104}(LAME|Lav))?"
-    header = re.match(pattern, data.at(start, 192), re.DOTALL)
+    # An encoder may put the count of frames, then that of bytes, then its name and two checksums, in the first frame.
+    pattern = rb"\xff.{12,37}(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})(?:.{104}(?:LAME|Lav.).{28}(..)(..)\0*)?"
+    header = re.match(pattern, data.at(start, 2048), re.DOTALL)
     if not header:
         return Container()
     size = int.from_bytes(header[1])
     end = data.size - 128 * (data.at(max(0, data.size - 128), 3) == b"TAG")
     # libsndfile is faster and frees the GIL. But it guesses a missing length, and prints to the terminal about odd
-    # tags, wrong sizes and seeks. So it gets only regular files, without their tags, to read from the start.
-    if header[2] and start + size == end:
+    # tags, wrong sizes, bad frames and seeks. So it gets only intact files, without their tags, to read from the start.
+    if header[2] and start + size == end and not seeking and _mp3_is_intact(data, header, start + header.end(), end):
         return Container("both", mp3_start=start)
     return Container(flaw=data.check(size))  # Some encoders count the tags in, so they are not added.
+
+
+def _mp3_is_intact(data: _Bytes, header: re.Match[bytes], start: int, end: int) -> bool:
+    """By the checksums of the first frame, and of the frames with sound from `start` to `end`."""
+    covered = header[0][: header.start(3)]
+    if int.from_bytes(header[3]) not in (crc16.arc(covered), crc16.arc(covered.ljust(190, b"\0"))):  # LAME, or FFmpeg
+        return False
+    checksum = 0
+    for offset in range(start, end, CHECKED_AT_ONCE):
+        checksum = crc16.arc(data.at(offset, min(CHECKED_AT_ONCE, end - offset)), checksum)
+    return checksum == int.from_bytes(header[2])

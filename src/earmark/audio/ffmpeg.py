@@ -11,18 +11,21 @@ import numpy as np
 from av.container import InputContainer
 
 from earmark.audio.containers import Container
-from earmark.audio.sound import BLOCK, Flaw
+from earmark.audio.sound import BLOCK, MAX_RATE, MIN_RATE, Flaw
 from earmark.errors import AudioError
 
 # Only formats that hold their own sound, and no protocol at all: a file cannot lead to another file or to a URL.
 OPTIONS = {
     "format_whitelist": "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dts,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,mxf,"
-    "nistsphere,ogg,shn,tta,voc,w64,wav,wv",
+    "nistsphere,ogg,shn,tta,w64,wav,wv",
     "protocol_whitelist": "none",
 }
 TIMED_FORMATS = {"matroska", "mov", "mp3", "ogg", "wav"}  # Their time stamps can be trusted after a seek.
+# What a damaged file makes PyAV raise. A bad header may ask for a seek that cannot be made.
+FAILURES = (av.FFmpegError, OSError, OverflowError)
 MP3_TAGS = {b"ID3", b"TAG", b"APE", b"LYR", b"\0\0\0"}  # Tags and padding, which would count as damage
 GAP_SECONDS = 0.2  # A jump of the time stamps that means lost packets
+SHORT_SECONDS = 0.5  # Sound that ends this much before its stated length has lost its end.
 SEEK_SECONDS = 10  # A start before this is reached by decoding.
 RUN_IN_SECONDS = 1  # A decoder needs the packets before a point to get that point right.
 
@@ -51,7 +54,7 @@ class Track:
         self._file.seek(0)
         try:
             media = av.open(self._file, "r", container_options=options)
-        except (av.FFmpegError, OSError, OverflowError):  # A bad header may ask for a seek that cannot be made.
+        except FAILURES:
             return False
         self._media: InputContainer = self._stack.enter_context(media)
         if media.streams.video and not media.streams.audio:
@@ -86,7 +89,7 @@ class Track:
             self._rewind()
         self._unread = False
         tick, seconds = float(self._stream.time_base or 0), 0.0
-        with suppress(av.FFmpegError, OSError, OverflowError):  # Decoding meets the same damage, and reports it.
+        with suppress(*FAILURES):  # Decoding meets the same damage, and reports it.
             for packet in self._media.demux(self._stream):
                 if (seconds := seconds + max(packet.duration or 0, 0) * tick) > most:
                     break
@@ -101,7 +104,7 @@ class Track:
                     yield from decode(packet)
                 except av.FFmpegError:
                     self.damaged = True
-        except (av.FFmpegError, OSError, OverflowError):
+        except FAILURES:
             self.damaged = True
 
     def _watch_mp3(self, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
@@ -125,6 +128,9 @@ class Track:
                 self.damaged |= time > due + GAP_SECONDS
                 due = time + frame.samples / frame.sample_rate
             yield frame
+        # Elsewhere the length is a guess, or that of a longer track.
+        if len(self._media.streams) == 1 and self._media.format.name.startswith(("matroska", "mov")):
+            self.damaged |= due < self.stated_seconds - SHORT_SECONDS
 
     def _frames_before(self, seconds: float) -> tuple[float, Iterator[av.AudioFrame]]:
         """Frames that start no later than `seconds`, and the time of the first."""
@@ -138,7 +144,7 @@ class Track:
                 self._media.seek(origin + int((seconds - RUN_IN_SECONDS) / tick), stream=self._stream)
                 frames = self._decode()
                 frame = next(frames, None)
-            except (av.FFmpegError, OSError):
+            except FAILURES:
                 frame = None
             self.damaged = damaged  # The first packets after a seek may not decode.
             if frame is not None and frame.pts is not None and (time := float((frame.pts - origin) * tick)) <= seconds:
@@ -153,11 +159,16 @@ class Track:
         if self._timed:
             frames = self._watch_gaps(frames)
         # Files that were joined, and broadcasts, change their rate or their channels on the way.
-        for _, run in groupby(frames, lambda frame: (frame.sample_rate, frame.layout.name, frame.format.name)):
-            for block in _convert(run, rate, channels):
-                if skip < len(block):
-                    yield block[max(0, skip) :]
-                skip -= len(block)
+        for (own, *_), run in groupby(frames, lambda frame: (frame.sample_rate, frame.layout.name, frame.format.name)):
+            try:
+                if not MIN_RATE <= own <= MAX_RATE:
+                    raise OverflowError
+                for block in _convert(run, rate, channels):
+                    if skip < len(block):
+                        yield block[max(0, skip) :]
+                    skip -= len(block)
+            except FAILURES:  # So does damage, to values that cannot be converted.
+                self.damaged = True
 
 
 def _convert(frames: Iterator[av.AudioFrame], rate: int, channels: int) -> Iterator[np.ndarray]:

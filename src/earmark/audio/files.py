@@ -20,13 +20,17 @@ from earmark.errors import AudioError
 if TYPE_CHECKING:
     from earmark.audio.ffmpeg import Track
 
+# NumPy turns these into floats faster than libsndfile does.
+INTEGERS = {"PCM_16": "int16", "ULAW": "int16", "ALAW": "int16", "PCM_24": "int32"}
+
 _rewinding = threading.Lock()  # Two workers may be handed the same file object.
 
 
 @contextmanager
-def open_sound(source: str | os.PathLike[str] | BinaryIO, name: str) -> Iterator[Sound]:
+def open_sound(source: str | os.PathLike[str] | BinaryIO, name: str, start: float) -> Iterator[Sound]:
+    """`start` is where reading will begin, in seconds. It bears on which decoder is best."""
     with open_file(source, name) as file, ExitStack() as stack:
-        yield FileSound(file, name, stack)
+        yield FileSound(file, name, start, stack)
 
 
 @contextmanager
@@ -87,9 +91,9 @@ class _Sndfile(soundfile.SoundFile):
 
 
 class FileSound(Sound):
-    def __init__(self, file: BinaryIO, name: str, stack: ExitStack) -> None:
+    def __init__(self, file: BinaryIO, name: str, start: float, stack: ExitStack) -> None:
         self._file, self._name, self._stack = file, name, stack
-        self._container = container = containers.inspect(file)
+        self._container = container = containers.inspect(file, seeking=start > 0)
         self.flaw, self.frames, self.may_be_call = container.flaw, container.frames, container.may_be_call
         if container.wrong_size_at:
             self._file = stack.enter_context(_copy(file, name))
@@ -101,8 +105,9 @@ class FileSound(Sound):
         if self._sndfile is not None:
             self.rate, self.channels = self._sndfile.samplerate, self._sndfile.channels
             self.frames = self.frames or self._sndfile.frames
+            self.compressed = self._sndfile.format in ("FLAC", "MP3", "OGG")
         elif track := self._open_track():
-            self.rate, self.channels = track.rate, track.channels
+            self.rate, self.channels, self.compressed = track.rate, track.channels, True
         elif not file.seek(0, os.SEEK_END):
             raise AudioError(f"{name}: is empty. Record or copy it again.")
         elif self.flaw:
@@ -144,6 +149,8 @@ class FileSound(Sound):
         if failed and (track := self._open_track()):
             for block in track.blocks(position, self.rate, self.channels):
                 position += len(block)
+                if track.damaged:  # Now, since a part may end before the file does.
+                    self.flaw = self.flaw or Flaw.DAMAGED
                 yield block
             failed = track.damaged
         if failed or position < (self.frames or 0):
@@ -155,13 +162,13 @@ class FileSound(Sound):
         if sndfile is None or first >= sndfile.frames:
             return
         position = sndfile.seek(first) if first and soundfile.SoundFile.seekable(sndfile) else 0
-        dtype = "int16" if sndfile.subtype == "PCM_16" else "float32"  # NumPy converts faster than libsndfile.
+        dtype = INTEGERS.get(sndfile.subtype, "float32")
         while position < sndfile.frames:
             block = sndfile.read(min(BLOCK // self.channels, sndfile.frames - position), dtype, always_2d=True)
             if not len(block):
                 return
-            if dtype == "int16":
-                block = block.astype(np.float32)
-                block *= 2**-15
+            if dtype != "float32":
+                scale, block = 2.0 ** (1 - 8 * block.itemsize), block.astype(np.float32)
+                block *= scale
             yield block[max(0, first - position) :]
             position += len(block)

@@ -1,7 +1,8 @@
 """Any recording, as mono samples at the rate that the caller wants."""
 
 import os
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain
@@ -9,14 +10,14 @@ from numbers import Integral, Real
 from typing import BinaryIO
 
 import numpy as np
-import soxr
 
 from earmark.audio.arrays import ArraySound
+from earmark.audio.blocks import resample, spooled
 from earmark.audio.downmix import Survey
 from earmark.audio.files import open_sound
-from earmark.audio.sound import BLOCK, MAX_CHANNELS, Sound
+from earmark.audio.sound import BLOCK, MAX_CHANNELS, MAX_RATE, MIN_RATE, Flaw, Sound
 from earmark.audio.upload import Upload
-from earmark.errors import AudioError, warn
+from earmark.errors import AudioError, printable, warn
 
 Audio = str | os.PathLike[str] | BinaryIO | tuple[np.ndarray, int]
 
@@ -28,11 +29,11 @@ MEDIA_SUFFIXES = frozenset(
     wv2""".split()  # noqa: SIM905
 )
 
-MIN_RATE, MAX_RATE = 2000, 768_000
 TELEPHONE_RATE = 8000
 MAX_HOURS = 48
+LATEST = 1e9  # Seconds. No time in a recording is later.
 MAX_SAMPLE = 2.0**32  # Floats on any integer scale pass, and their powers still fit in float32.
-KEPT_SAMPLES = 16 * BLOCK  # Channels longer than this in all are decoded twice, not kept while they are surveyed.
+KEPT_SAMPLES = 16 * BLOCK  # Channels longer than this in all are not kept in memory while they are surveyed.
 
 
 class TooLongError(AudioError):
@@ -40,7 +41,7 @@ class TooLongError(AudioError):
 
 
 def _is_time(seconds: object) -> bool:
-    return isinstance(seconds, Real) and 0 <= float(seconds) < 1e9
+    return isinstance(seconds, Real) and 0 <= float(seconds) < LATEST
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,7 @@ def describe(audio: Audio) -> str:
     if isinstance(audio, tuple):
         return "<samples>"
     name = audio if isinstance(audio, str | os.PathLike) else getattr(audio, "name", None)
-    if not isinstance(name, str | os.PathLike):
-        return "<audio>"
-    # A message is one line, and must print even if the name is not valid text.
-    text = os.fsdecode(name)
-    return text if text.isprintable() else repr(text)[1:-1]
+    return printable(os.fsdecode(name)) if isinstance(name, str | os.PathLike) else "<audio>"
 
 
 def read_blocks(audio: Audio, rate: int, part: Part = WHOLE, *, apart: bool = False) -> Iterator[np.ndarray]:
@@ -81,17 +78,18 @@ def read_blocks(audio: Audio, rate: int, part: Part = WHOLE, *, apart: bool = Fa
     With `apart`, channels that would be mixed come as (frames, channels), weighted so that their sum is the mix.
     """
     name, upload = describe(audio), audio if isinstance(audio, Upload) else None
-    with nullcontext(ArraySound(audio, name)) if isinstance(audio, tuple) else open_sound(audio, name) as sound:
+    opened = nullcontext(ArraySound(audio, name)) if isinstance(audio, tuple) else open_sound(audio, name, part.start)
+    with opened as sound:
         _check(sound, part, name)
-        span = _Span(sound, part, name, upload)
-        blocks = (block[:, 0] for block in span) if part.channel or sound.channels == 1 else _mix(span, name, apart)
-        count = 0
-        for block in blocks if rate == sound.rate else _resample(blocks, sound.rate, rate):
+        span, count = _Span(sound, part, name, upload), 0
+        single = part.channel or sound.channels == 1
+        blocks = resample((each[:, 0] for each in span), sound.rate, rate) if single else _mix(span, name, rate, apart)
+        for block in blocks:
             if len(block):
                 count += len(block)
                 span.report(count / rate)
                 yield block
-    flaw = sound.flaw if span.reached_end else None
+    flaw = sound.flaw if span.reached_end or sound.flaw is Flaw.DAMAGED else None
     if not count and part.start:
         raise AudioError(f"{name}: holds no sound in the part from {part.start:g} s on. Start earlier.")
     if not count:
@@ -169,29 +167,33 @@ class _Span:
         self.reached_end = True
 
 
-def _mix(span: _Span, name: str, apart: bool) -> Iterator[np.ndarray]:
+def _mix(span: _Span, name: str, rate: int, apart: bool) -> Iterator[np.ndarray]:
     """One set of weights serves the whole span, so the mix does not depend on how the recording opens."""
-    survey, kept, size = Survey(span.sound.rate, span.sound.channels), [], 0
-    for block in span:
-        span.report(0)
-        survey.add(block)
-        size += block.size
+    sound, survey = span.sound, Survey(span.sound.rate, span.sound.channels)
+
+    def surveyed() -> Iterator[np.ndarray]:
+        for block in span:
+            span.report(0)
+            survey.add(block)
+            yield block
+
+    def mixed(blocks: Iterable[np.ndarray], weights: np.ndarray) -> Iterator[np.ndarray]:
+        mix = ((block * weights).compress(weights != 0, axis=1) if apart else block @ weights for block in blocks)
+        return resample(mix, sound.rate, rate)
+
+    rest, kept, size = surveyed(), [], 0
+    while size <= KEPT_SAMPLES and (block := next(rest, None)) is not None:
         kept.append(block)
-        if size > KEPT_SAMPLES:
-            kept.clear()
+        size += block.size
     if not size:
         return
-    if span.sound.may_be_call and survey.holds_separate_sounds():
-        raise _two_people(name)
-    weights = survey.weights()
-    for block in kept or span:
-        yield (block * weights).compress(weights != 0, axis=1) if apart else block @ weights
-
-
-def _resample(blocks: Iterator[np.ndarray], old_rate: int, new_rate: int) -> Iterator[np.ndarray]:
-    if (first := next(blocks, None)) is None:
-        return
-    stream = soxr.ResampleStream(old_rate, new_rate, first.shape[1] if first.ndim == 2 else 1)
-    for block in chain([first], blocks):
-        yield stream.resample_chunk(block)
-    yield stream.resample_chunk(first[:0], last=True)
+    # The opening of a long recording nearly always gives the weights of the whole. Then one decoding is enough.
+    guess = survey.weights() if size > KEPT_SAMPLES and sound.compressed and not apart else None
+    with nullcontext() if guess is None else spooled(mixed(chain(kept, rest), guess)) as guessed:
+        if size > KEPT_SAMPLES:
+            kept.clear()
+        deque(rest, maxlen=0)
+        if sound.may_be_call and survey.holds_separate_sounds():
+            raise _two_people(name)
+        weights = survey.weights()
+        yield from guessed if guessed and (guess == weights).all() else mixed(kept or span, weights)

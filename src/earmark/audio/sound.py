@@ -8,6 +8,7 @@ import numpy as np
 
 BLOCK = 1 << 19  # Samples in a block, over all channels
 MAX_CHANNELS = 256
+MIN_RATE, MAX_RATE = 2000, 768_000
 
 
 class Flaw(Enum):
@@ -21,6 +22,7 @@ class Sound(ABC):
     channels: int
     frames: int | None = None  # As the header states it, which may be wrong
     flaw: Flaw | None = None  # Some flaws show only while reading
+    compressed: bool = False  # Decoding it costs more than reading its samples from a disk
     may_be_call: bool = False  # The format keeps the two sides of a telephone call on two channels
 
     @abstractmethod

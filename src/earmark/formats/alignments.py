@@ -4,13 +4,15 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from earmark.errors import FormatError
 from earmark.formats.kaldi_archive import entries
 from earmark.formats.kaldi_objects import BINARY, Bytes, load
-from earmark.formats.text import PathLike
+from earmark.formats.paths import PathLike, most_unpacked
 
 _INTEGER = np.dtype([("size", "u1"), ("value", "<i4")])
 _LINE = re.compile(rb"[^\n]*")
@@ -21,7 +23,10 @@ def read_alignments(path: PathLike) -> Iterator[tuple[str, np.ndarray]]:
     data = load(path)
     if data[:2] == b"\x1f\x8b":
         try:
-            data = gzip.decompress(data)
+            with gzip.open(path) as file:
+                data = b"".join(islice(iter(partial(file.read, 1 << 20), b""), most_unpacked(path) >> 20))
+                if file.read(1):
+                    raise FormatError(f"{path}: unpacks to far more than alignments do. If it is right, gunzip it.")
         except (OSError, EOFError, zlib.error) as error:
             raise FormatError(f"{path}: is a gzip file that is cut off or damaged. Copy it again.") from error
     return entries(path, data, _decode, "a Kaldi archive of alignments, with a whole number for each frame")

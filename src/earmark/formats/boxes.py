@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from earmark.errors import FormatError, warn
 from earmark.formats.labels import CLIP_HEADING, PATH_HEADING
 from earmark.formats.names import unescape
+from earmark.formats.paths import PathLike
 from earmark.formats.table import Fit, ListKind, read_table
-from earmark.formats.text import PathLike, excerpt, number
+from earmark.formats.text import excerpt, number
 
 EDGES = ("left", "top", "right", "bottom")
 BOXES = ListKind(

@@ -1,16 +1,17 @@
 """CSV and TSV lists of clips."""
 
-import math
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from earmark.audio.reading import MEDIA_SUFFIXES, Part
-from earmark.errors import FormatError
+from earmark.audio.reading import LATEST, MEDIA_SUFFIXES, Part
+from earmark.errors import AudioError, FormatError
 from earmark.formats.clip import PHOTO_SUFFIXES, Clip
 from earmark.formats.labels import CLIP_HEADING, PATH_HEADING, SPEAKER_HEADING, labels_in_path
 from earmark.formats.names import plain_name, unescape
-from earmark.formats.table import DELIMITERS, Fit, Layout, ListKind, find_layout
-from earmark.formats.text import absolute, excerpt, exists, number, read_lines
+from earmark.formats.paths import absolute, exists, find_file
+from earmark.formats.table import DELIMITERS, Fit, Layout, ListKind, read_table
+from earmark.formats.text import excerpt, number
 
 CHANNELS = {"a": 1, "b": 2, "left": 1, "right": 2}
 
@@ -18,7 +19,7 @@ CHANNELS = {"a": 1, "b": 2, "left": 1, "right": 2}
 def _seconds(text: str) -> float | None:
     """The value of `12.5`, `0:12.5` or `0:00:12.5`."""
     parts = [number(part) for part in text.split(":")]
-    values = [part for part in parts if part is not None and 0 <= part < math.inf]
+    values = [part for part in parts if part is not None and 0 <= part < LATEST]
     return sum(value * 60**i for i, value in enumerate(reversed(values))) if len(values) == len(parts) < 4 else None
 
 
@@ -60,12 +61,10 @@ CLIPS = ListKind(
 
 def read_clip_list(path: Path, *, root: Path | None = None) -> list[Clip]:
     """Read a list whose paths start from `root`, or else from the list's own folder."""
-    lines = list(read_lines(path))
     folder = root or path.parent
-    layout = find_layout(
-        path, lines, replace(CLIPS, checks={**CLIPS.checks, "path": lambda text: _path_fit(text, folder)})
-    )
-    clips = [_clip(f"{path}, line {line}", layout, fields, folder) for line, fields in layout.rows(path, lines)]
+    checks = {**CLIPS.checks, "path": lambda text: _path_fit(text, folder)}
+    layout, rows = read_table(path, replace(CLIPS, checks=checks))
+    clips = [_clip(f"{path}, line {line}", layout, fields, folder) for line, fields in rows]
     if "speaker" in layout.roles or "id" in layout.roles:
         return clips
     labels = [labels_in_path(clip.id) for clip in clips]
@@ -89,18 +88,13 @@ def _clip(place: str, layout: Layout, fields: list[str], folder: Path) -> Clip:
     return Clip(row.get("id", name), audio, part, speaker, session)
 
 
-def find_file(name: str, folder: Path) -> Path:
-    """The file that a list in `folder` means by `name`. The list may have been made on Windows."""
-    path = folder / name
-    return folder / name.replace("\\", "/") if "\\" in name and not exists(path) else path
-
-
 def _part(place: str, row: dict[str, str]) -> Part:
     start, end, duration = (_seconds(row.get(role, "")) for role in ("start", "end", "duration"))
     if end is None and start is not None and duration:
         end = start + duration
     start = start or 0.0
-    if end is not None and (end <= start or (duration and end - start > 1000 * duration)):
-        span = f"{row.get('start', '0')} to {row['end']}"
-        raise FormatError(f"{place}: {excerpt(span)} is no span of this clip. Give start and end in seconds.")
-    return Part(_channel(row.get("channel", "")), start, end)
+    with suppress(AudioError):
+        if not (end and duration and end - start > 1000 * duration):  # Some lists count them in samples.
+            return Part(_channel(row.get("channel", "")), start, end)
+    span = f"{row.get('start', '0')} to {row.get('end', end)}"
+    raise FormatError(f"{place}: {excerpt(span)} is no span of this clip. Give start and end in seconds.")

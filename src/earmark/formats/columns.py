@@ -11,8 +11,9 @@ import polars as pl
 
 from earmark.errors import FormatError
 from earmark.formats.names import unescape
-from earmark.formats.table import Layout, ListKind, find_layout
-from earmark.formats.text import PathLike, block_lines, number, read_blocks
+from earmark.formats.paths import PathLike
+from earmark.formats.table import FAILED_CELL, Layout, ListKind, find_layout, no_rows
+from earmark.formats.text import block_lines, number, read_blocks
 
 SAMPLE_CHARACTERS = 1 << 19
 
@@ -65,7 +66,7 @@ def read_columns(path: PathLike, kind: ListKind) -> tuple[dict[str, Column], np.
         frames.append(_read_untidy(path, text, line, layout, types) if frame is None else frame)
         line += text.count("\n")
     if not sum(map(len, frames)):
-        raise FormatError(f"{path}: has a header and nothing below it. It needs lines like {kind.example}.")
+        raise no_rows(path, kind)
     table = pl.concat(frames, rechunk=False)
     columns = {role: _column(table[role]) for role in layout.roles if types[role] != pl.Float64}
     if blank := [role for role in kind.required if role in columns and "" in columns[role].values]:
@@ -76,7 +77,9 @@ def read_columns(path: PathLike, kind: ListKind) -> tuple[dict[str, Column], np.
 def _read_tidy(text: str, layout: Layout, types: dict[str, pl.DataType]) -> pl.DataFrame | None:
     """Read a block at Polars' speed, or return None if any line needs a closer look."""
     marks = "\ufeff\t\"'\u201c" if layout.delimiter == " " else "\ufeff"
-    if any(mark in text for mark in marks) or ("#" in text and (text.lstrip().startswith("#") or "\n#" in text)):
+    if any(mark in text for mark in marks):
+        return None
+    if "#" in text and (text.lstrip().startswith("#") or "\n#" in text or FAILED_CELL.search(text)):
         return None
     try:
         frame = pl.read_csv(text.encode(), has_header=False, separator=layout.delimiter, schema=types)

@@ -15,7 +15,7 @@ import numpy as np
 
 from earmark.errors import EarmarkError, FormatError, warn
 from earmark.formats.kaldi_archive import read_ark_vectors, read_pointed_vectors, read_pointers, write_archive
-from earmark.formats.text import PathLike, reading
+from earmark.formats.paths import PathLike, most_unpacked, reading
 from earmark.formats.voiceprint import Voiceprints
 from earmark.output import whole
 
@@ -82,6 +82,8 @@ def _read_fields(path: Path) -> dict[str, np.ndarray]:
     with reading(path), path.open("rb") as file:
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            if sum(member.file_size for member in archive.zip.infolist()) > most_unpacked(path):
+                raise FormatError(f"{path}: unpacks to far more than embeddings do. If it is right, use np.savez.")
             version = archive.get("version", np.array(VERSION))
             if version.dtype.kind in "iu" and version.size == 1 and version.item() > VERSION:
                 raise FormatError(
@@ -112,7 +114,8 @@ def _need(
             f"{path}: has no '{name}'. Copy it again, or save it as np.savez(path, ids=..., vectors=...)."
         )
     fits = array.ndim == len(shape) and all(size in (None, got) for size, got in zip(shape, array.shape, strict=True))
-    if not fits or array.dtype.kind not in kinds:
+    # A header may claim any number of strings of no length, since they take no room.
+    if not fits or array.dtype.kind not in kinds or not array.itemsize:
         raise FormatError(
             f"{path}: '{name}' is {array.dtype} of shape {array.shape}, which does not fit. "
             "Save N ids and N x D vectors, with one row for each id in any other field."

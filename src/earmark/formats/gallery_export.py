@@ -11,9 +11,10 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from earmark.errors import EarmarkError, FormatError
-from earmark.formats.gallery import VERSION, Entry, Person
+from earmark.errors import EarmarkError, FormatError, printable
+from earmark.formats.gallery import VERSION
 from earmark.formats.gallery_names import person_name
+from earmark.formats.gallery_records import Entry, Person
 from earmark.formats.text import read_lines
 from earmark.formats.voiceprint import Voiceprint
 from earmark.output import whole
@@ -51,7 +52,7 @@ def read_export(path: Path) -> tuple[str, list[Entry]]:
                     raise FormatError(
                         f"it has version {fields['version']}, and this Earmark reads {VERSION}. Upgrade it."
                     )
-                model, promised = _text(fields["model"]), promised + fields["entries"]
+                model, promised = printable(fields["model"]), promised + fields["entries"]
             else:
                 entries.append(_entry(fields))
         except EarmarkError as error:
@@ -82,18 +83,13 @@ def _entry(fields: dict[str, Any]) -> Entry:
         raise ValueError("not a voiceprint")
     seconds = math.nan if fields["speech_seconds"] is None else float(fields["speech_seconds"])
     quality = {name: float(value) for name, value in fields["quality"].items()}
-    voiceprint = Voiceprint(vector, _text(fields["extractor"]), seconds, quality, fields["clip"])
-    return Entry(person_name(fields["name"]), _text(fields["source"]), voiceprint, _text(fields["modality"]))
-
-
-def _text(value: str) -> str:
-    return value if value.isprintable() else repr(value)[1:-1]
+    voiceprint = Voiceprint(vector, printable(fields["extractor"]), seconds, quality, fields["clip"])
+    return Entry(person_name(fields["name"]), printable(fields["source"]), voiceprint, printable(fields["modality"]))
 
 
 @contextmanager
 def _private(path: Path, encoding: str) -> Iterator[TextIO]:
     with whole(path) as draft:
-        if not draft.exists():
-            draft.touch(0o600)
+        draft.touch(0o600)
         with draft.open("w", encoding=encoding, newline="") as file:
             yield file

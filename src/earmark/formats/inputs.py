@@ -10,7 +10,7 @@ from earmark.formats.clip import PHOTO_SUFFIXES, Clip
 from earmark.formats.clip_list import read_clip_list
 from earmark.formats.kaldi_data import read_data_directory
 from earmark.formats.labels import labels_in_path
-from earmark.formats.text import PathLike, absolute, reading
+from earmark.formats.paths import PathLike, absolute, reading
 
 __all__ = ["Clip", "find_clips"]
 

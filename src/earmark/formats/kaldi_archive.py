@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, lru_cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +12,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from earmark.errors import FormatError
 from earmark.formats.kaldi_objects import Bytes, Encoding, decode, encode, load, parsing
-from earmark.formats.kaldi_script import locate, read_script, search_folders
+from earmark.formats.kaldi_script import read_script, search_folders
 from earmark.formats.names import escape, unescape
-from earmark.formats.text import PathLike, excerpt, exists
+from earmark.formats.paths import PathLike, exists, find_file
+from earmark.formats.text import excerpt
 from earmark.output import whole
 
 _KEY = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\S+)[ \t]")
@@ -67,8 +68,10 @@ def read_pointers(path: PathLike) -> list[Pointer]:
     @cache
     def find(name: str) -> Path:
         # An archive that has moved along with its scp file is found beside it.
-        found, beside = locate(name, folders), Path(path).parent / Path(name).name
-        return beside if not exists(found) and exists(beside) else found
+        found, beside = find_file(name, *folders), Path(path).parent / PureWindowsPath(name).name
+        if not (exists(found) or exists(beside)):
+            raise FormatError(f"{path}: points into {excerpt(name)}, which does not exist. Put that file beside it.")
+        return found if exists(found) else beside
 
     pointers = []
     for line, key, value in read_script(path):
@@ -92,6 +95,7 @@ def _follow(pointer: Pointer, data: Bytes) -> np.ndarray:
     return array[pointer.span]
 
 
+@np.errstate(over="ignore")  # A value too large for float32 becomes infinite, and is refused as that.
 def read_ark_vectors(path: PathLike) -> tuple[list[str], np.ndarray]:
     """Read an archive of N vectors as their keys and one (N, D) float32 array."""
     data = load(path)
@@ -107,6 +111,7 @@ def read_ark_vectors(path: PathLike) -> tuple[list[str], np.ndarray]:
     return [key for key, _ in found], _stack(path, found)
 
 
+@np.errstate(over="ignore")
 def read_pointed_vectors(pointers: Sequence[Pointer]) -> np.ndarray:
     """Read the vectors of `pointers`, which all point into one file, as an (N, D) float32 array."""
     data = load(pointers[0].file)

@@ -4,15 +4,17 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from earmark.audio.reading import Part
-from earmark.errors import FormatError
+from earmark.errors import AudioError, FormatError
 from earmark.formats.clip import Clip, Command
-from earmark.formats.kaldi_script import locate, read_script, search_folders
+from earmark.formats.kaldi_script import read_script, search_folders
 from earmark.formats.labels import read_speakers, write_map
 from earmark.formats.names import escape, unescape
-from earmark.formats.text import PathLike, excerpt, number
+from earmark.formats.paths import PathLike, find_file
+from earmark.formats.text import excerpt, number
 from earmark.output import whole
 
 # Only options that leave the sound as it is. Anything else makes it an ordinary command.
@@ -55,10 +57,10 @@ def _recording(
 ) -> tuple[Path | Command, int | None]:
     if not value.endswith("|"):
         quoted = len(value) > 2 and value[0] == value[-1] and value[0] in "\"'"
-        return locate(value[1:-1] if quoted else value, folders), None
+        return find_file(value[1:-1] if quoted else value, *folders), None
     command = value[:-1].strip()
     if match := _SPH2PIPE.fullmatch(command):
-        return locate(shlex.split(match["file"])[0], folders), int(match["channel"]) if match["channel"] else None
+        return find_file(shlex.split(match["file"])[0], *folders), int(match["channel"] or 0) or None
     if not allow_commands:
         raise FormatError(
             f"{place}: {excerpt(value)} is a shell command. If you trust this file, pass --allow-commands to run it."
@@ -68,12 +70,11 @@ def _recording(
 
 def _segment(place: str, value: str) -> tuple[str, Part]:
     recording, *fields = value.split()
-    match [number(field) for field in fields]:
-        case [float(start), float(end)] | [float(start), float(end), float()] if 0 <= start < (
-            1e9 if end == -1 else end
-        ) <= 1e9 and all(field.isdecimal() for field in fields[2:]):
-            channel = int(fields[2]) + 1 if fields[2:] else None
-            return unescape(recording), Part(channel, start, None if end == -1 else end)
+    with suppress(AudioError, ValueError):
+        match [number(field) for field in fields]:
+            case [float(start), float(end), *side] if len(side) < 2:
+                channel = int(fields[2]) + 1 if side else None
+                return unescape(recording), Part(channel, start, None if end == -1 else end)
     raise FormatError(f"{place}: {excerpt(value)} is no span. Write 'clip recording start end', in seconds.")
 
 

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from earmark.errors import FormatError
-from earmark.formats.text import PathLike, reading
+from earmark.formats.paths import PathLike, reading
 from earmark.output import whole
 
 Bytes = bytes | mmap.mmap

@@ -1,11 +1,12 @@
 """Kaldi's scp files: a key on each line, and where its data is."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from earmark.errors import FormatError
 from earmark.formats.names import unescape
-from earmark.formats.text import PathLike, excerpt, exists, read_lines
+from earmark.formats.paths import PathLike
+from earmark.formats.text import excerpt, read_lines
 
 
 def read_script(path: PathLike) -> Iterator[tuple[int, str, str]]:
@@ -20,12 +21,6 @@ def read_script(path: PathLike) -> Iterator[tuple[int, str, str]]:
             raise FormatError(f"{path}, line {line_number}: {cause}. Write one line 'key value' for each key.")
         seen.add(key)
         yield line_number, unescape(key), rest[0]
-
-
-def locate(name: str, folders: Iterable[Path]) -> Path:
-    """The file that `name` means: the first that exists under `folders`, or else under the first of them."""
-    paths = [folder / name for folder in folders]
-    return next((path for path in paths if exists(path)), paths[0])
 
 
 def search_folders(script: Path) -> list[Path]:

@@ -1,12 +1,13 @@
 """Who speaks in which clip: utt2spk files, enrolment maps and the layout of paths."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 
 from earmark.errors import FormatError
 from earmark.formats.names import escape, plain_name, unescape
+from earmark.formats.paths import PathLike
 from earmark.formats.table import ListKind, read_table
-from earmark.formats.text import PathLike
 from earmark.output import whole
 
 CLIP_HEADING = r"(utt|utterance|clip|seg|segment|rec|recording)(id|name)?s?|id|key"
@@ -21,7 +22,10 @@ SPEAKERS = ListKind(
 )
 ENROLMENTS = ListKind(
     example="'model clip1 clip2'",
-    headings={"model": rf"(model|enroll?(ment)?)(id)?|{SPEAKER_HEADING}", "clip": f"{CLIP_HEADING}|{PATH_HEADING}"},
+    headings={
+        "model": rf"(model|enroll?(ment)?)(id)?|{SPEAKER_HEADING}",
+        "clip": rf"({CLIP_HEADING}|{PATH_HEADING})\d*",
+    },
     required=("model", "clip"),
     orders=("model clip",),
     ragged=True,
@@ -44,9 +48,12 @@ def read_enrolments(path: PathLike) -> dict[str, list[str]]:
     """Read the clips of each model. A model has one line, as in Kaldi's `spk2utt`, or one per clip, as NIST's do."""
     layout, rows = read_table(path, ENROLMENTS)
     model, clip = layout.roles.index("model"), layout.roles.index("clip")
+    # Under `clip 1` and `clip 2` are two clips, but under `clip` and `path` two names of one.
+    stems = [re.sub(r"[\W\d_]", "", heading.lower()) for heading in layout.fields(layout.header.lstrip("# "))]
+    columns = [i for i, stem in enumerate(stems) if stem == stems[clip]] if layout.header else [clip]
     models: dict[str, dict[str, None]] = {}
     for _, fields in rows:
-        clips = [fields[clip], *fields[len(layout.roles) :]]
+        clips = [*(fields[i] for i in columns), *fields[len(layout.roles) :]]
         models.setdefault(unescape(fields[model]), {}).update({unescape(name): None for name in clips if name})
     return {name: list(clips) for name, clips in models.items()}
 

@@ -1,6 +1,9 @@
 """Photographs and the frames of videos, upright and in RGB. A video is decoded as a stream."""
 
+import ctypes
+import logging
 import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,7 +14,7 @@ import numpy as np
 from av.container import InputContainer
 from PIL import Image, ImageOps
 
-from earmark.audio.ffmpeg import OPTIONS, SEEK_SECONDS, TIMED_FORMATS
+from earmark.audio.ffmpeg import FAILURES, OPTIONS, SEEK_SECONDS, TIMED_FORMATS
 from earmark.audio.files import open_file
 from earmark.audio.reading import Audio, Part, describe
 from earmark.errors import AudioError, warn
@@ -20,6 +23,12 @@ PHOTO_FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM"]  # 
 HEIF_BRANDS = {b"ftypheic", b"ftypheix", b"ftypmif1"}
 MOST_PIXELS = 80_000_000  # 8K video has 33 million.
 JUMP_SECONDS = 0.5  # Time stamps that fall back by more belong to the next of several joined files.
+
+# Pillow and its libtiff print what they find wrong with a file, without its name. What matters is also raised.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
+logging.getLogger("PIL").addHandler(logging.NullHandler())
+with suppress(AttributeError, OSError):  # Windows' build does not export it.
+    ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
 
 Frame = tuple[float, np.ndarray]  # Seconds from the start, and (height, width, 3) uint8.
 
@@ -80,7 +89,7 @@ class _Photo(Pictures):
             return None
         except Image.DecompressionBombError as error:
             raise _too_large(name) from error
-        except (OSError, ValueError, SyntaxError) as error:
+        except Exception as error:  # Damage surfaces from Pillow's plug-ins in many types.
             raise AudioError(f"{name}: is a photograph that is damaged or cut off. Copy it again.") from error
 
     def sample(self, rate: float, part: Part) -> Iterator[Frame]:
@@ -106,7 +115,7 @@ class _Video(Pictures):
         file.seek(0)
         try:
             media = stack.enter_context(av.open(file, "r", container_options=OPTIONS))
-        except (av.FFmpegError, OSError, OverflowError):
+        except FAILURES:
             return None
         # The cover of an album or a podcast need not show who speaks.
         streams = [s for s in media.streams.video if av.stream.Disposition.attached_pic not in s.disposition]
@@ -154,7 +163,7 @@ class _Video(Pictures):
         Of frames whose times have the same `step`, only the last is sure to come.
         """
         if start > SEEK_SECONDS and self._media.format.name.partition(",")[0] in TIMED_FORMATS:
-            with suppress(av.FFmpegError):  # It is then decoded from the beginning.
+            with suppress(*FAILURES):  # It is then decoded from the beginning.
                 self._media.seek(int((start - self._shift - 1) * av.time_base))
         held, time, until = None, -math.inf, 0.0
         for frame in self._decode(step):
@@ -182,7 +191,7 @@ class _Video(Pictures):
                     yield from codec.decode(packet)
                 except av.FFmpegError:
                     self._damaged = True
-        except (av.FFmpegError, OSError, OverflowError):
+        except FAILURES:
             self._damaged = True
 
     def _upright(self, frame: av.VideoFrame) -> np.ndarray:

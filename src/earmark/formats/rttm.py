@@ -4,16 +4,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from earmark.audio.reading import LATEST
 from earmark.errors import FormatError
 from earmark.formats.names import escape, unescape
-from earmark.formats.text import PathLike, excerpt, number, read_lines, split_fields
+from earmark.formats.paths import PathLike
+from earmark.formats.text import excerpt, number, read_lines, split_fields
 from earmark.output import whole
 
 # NIST's other records. Anything else is a slip, and to skip it would lose a turn.
 OTHER_RECORDS = frozenset(
     "A/P CB EDIT FILLER IP LEXEME NO_RT_METADATA NON-LEX NON-SPEECH NOSCORE SEGMENT SPKR-INFO SU".split()  # noqa: SIM905
 )
-LATEST = 1e9  # Seconds.
 
 
 class Turn(NamedTuple):
@@ -89,7 +90,7 @@ def _times(place: str, fields: list[str], texts: list[str], layout: str) -> tupl
     if first is None or second is None:
         raise _unreadable(place, fields, layout)
     if not (0 <= first < LATEST and 0 <= second < LATEST):
-        raise FormatError(f"{place}: has the times {texts[0]} and {texts[1]}. Give seconds, 0 or more.")
+        raise FormatError(f"{place}: has the times {first:g} and {second:g}. Give seconds, 0 or more.")
     return first, second
 
 

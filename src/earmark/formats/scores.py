@@ -8,8 +8,9 @@ import numpy as np
 from earmark.errors import FormatError, warn
 from earmark.formats.columns import read_columns
 from earmark.formats.names import find_names
+from earmark.formats.paths import PathLike
 from earmark.formats.table import Fit, ListKind
-from earmark.formats.text import PathLike, number
+from earmark.formats.text import number
 from earmark.formats.trials import LABEL_HEADING, PAIR_CHECKS, PAIR_HEADINGS, Trials, write_lines
 
 NO_SCORE = ("", "na", "n/a", "#n/a", "none", "null")

@@ -6,12 +6,17 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from earmark.errors import FormatError, warn
-from earmark.formats.text import Line, PathLike, excerpt, read_lines, split_fields
+from earmark.formats.paths import PathLike
+from earmark.formats.text import Line, excerpt, read_lines, split_fields
+from earmark.formats.text import number as value_of
 
 DELIMITERS = ("\t", ";", ",", "|", " ")  # The first wins when two fit equally well.
 HEAD_LINES = 40  # How far down a header may stand.
 SAMPLE_LINES = 200
 SAMPLE_WIDTH = 10_000
+# What a spreadsheet's formula leaves where it fails. As a name it would make one person of many.
+FAILED_CELL = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|SPILL|VALUE)!)")
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|average:?", re.IGNORECASE)
 
 
 class Fit(IntEnum):
@@ -80,6 +85,11 @@ class Layout:
                 and re.search(f'(^|[{self.delimiter}])"[^"]*$', line.replace('""', ""))
             ):
                 fault = "opens a quote and does not close it. Close it, and take line breaks out of the cell"
+            elif self.delimiter != " " and _is_total(fields):
+                warn(f"{path}, line {number}: took {excerpt(line)} for a row of totals.")
+                continue
+            elif "#" in line and (failed := self._failed_cell(fields)):
+                raise FormatError(f"{path}, line {number}: has {failed}, where a formula failed. Mend that cell.")
             else:
                 fault = self.fault(fields)
             if not fault:
@@ -87,12 +97,29 @@ class Layout:
             elif not line.lstrip().startswith("#"):
                 raise FormatError(f"{path}, line {number}: {excerpt(line)} {fault}.")
 
+    def _failed_cell(self, fields: Sequence[str]) -> str:
+        """A failed score is left to its check, since a trial may have none."""
+        cells = zip(self.roles, fields, strict=False)
+        failed = ((role, text) for role, text in cells if role in self.kind.headings and FAILED_CELL.fullmatch(text))
+        return next((f"{text} as its {role}" for role, text in failed if role != "score"), "")
 
-def read_table(path: PathLike, kind: ListKind) -> tuple[Layout, Iterator[tuple[int, list[str]]]]:
+
+def _is_total(fields: Sequence[str]) -> bool:
+    title, *sums = [text for text in fields if text] or [""]
+    return bool(_TOTAL.fullmatch(title)) and all(value_of(text) is not None for text in sums)
+
+
+def read_table(path: PathLike, kind: ListKind) -> tuple[Layout, list[tuple[int, list[str]]]]:
     """Read a list that is short enough for plain Python."""
     lines = list(read_lines(path))
     layout = find_layout(path, lines, kind)
-    return layout, layout.rows(path, lines)
+    if not (rows := list(layout.rows(path, lines))):
+        raise no_rows(path, kind)
+    return layout, rows
+
+
+def no_rows(path: PathLike, kind: ListKind) -> FormatError:
+    return FormatError(f"{path}: has a header and nothing below it. It needs lines like {kind.example}.")
 
 
 def find_layout(path: PathLike, lines: Sequence[Line], kind: ListKind) -> Layout:
@@ -174,6 +201,7 @@ def _by_content(path: PathLike, sample: Sequence[Line], kind: ListKind) -> Layou
             f"{path}, line {body[first][0]}: the columns may be '{' '.join(layout.roles)}' or "
             f"'{' '.join(rival.roles)}'. Add a header line that names them."
         )
+    _refuse_half_header(path, layout, body[first:])
     shapes = _id_shapes(layout, body[first:])
     for (number, line), fields in zip(body[:first], split[layout.delimiter], strict=False):
         if line.lstrip().startswith("#"):
@@ -184,3 +212,17 @@ def _by_content(path: PathLike, sample: Sequence[Line], kind: ListKind) -> Layou
         if len(fields) != len(layout.roles) or not any(_role(text, kind) in kind.headings for text in fields):
             warn(f"{path}, line {number}: took {excerpt(line)} for a title.")
     return Layout(kind, layout.delimiter, layout.roles, body[first][0])
+
+
+def _refuse_half_header(path: PathLike, layout: Layout, lines: Sequence[Line]) -> None:
+    """`model,notes` fits an enrolment map as a row, but is a header that lacks a column."""
+    (number, line), *below = lines
+    kind, fields = layout.kind, layout.fields(line)
+    roles = {_role(text, kind) for text in fields} & set(kind.headings)
+    words = not any(re.search(r"[\d./\\]", text) or _is_value(text, kind) for text in fields)
+    lacking = [role for role in kind.required if role not in roles]
+    if roles and lacking and words and below and not _shapes(fields) & _id_shapes(layout, below):
+        raise FormatError(
+            f"{path}, line {number}: the header {excerpt(line)} names no {lacking[0]} column. "
+            f"Head one '{lacking[0]}'. If this line is a row, put a header above it."
+        )

@@ -1,43 +1,21 @@
 """Lines, fields and numbers of text files."""
 
 import csv
-import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from earmark.errors import FormatError
+from earmark.formats.paths import PathLike, absolute, exists, reading  # noqa: F401
 
-PathLike = str | os.PathLike[str]
 Line = tuple[int, str]  # Its number, from 1, and its text.
 
 LONGEST_LINE = 1 << 24  # A speaker with 200,000 clips still fits on one line of spk2utt.
+_FILLERS = ',;"\x1a' + "".join(filter(str.isspace, map(chr, range(0x3001))))
 _BLOCK = 1 << 23
 _QUOTED_OR_WORD = re.compile(
     r"""(?:"((?:[^"]|"")*)"|'([^']*)'|\u201c([^\u201c\u201d]*)\u201d)(?![^ \t])|([^ \t]+)""",
 )
-
-
-@contextmanager
-def reading(path: PathLike) -> Iterator[None]:
-    """Turn a failure to read `path` into an error for the user."""
-    try:
-        yield
-    except OSError as error:
-        raise FormatError(f"{path}: cannot be read ({error.strerror or error}). Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise FormatError(
-            f"{path}: is not UTF-8 text. Check that it is the right file, and save it as UTF-8."
-        ) from error
-
-
-def exists(path: Path) -> bool:
-    return os.path.exists(path)  # noqa: PTH110 (`Path.exists` raises for a name that is too long)
-
-
-def absolute(path: Path) -> Path:
-    return Path(os.path.normpath(path.absolute()))  # Unlike `resolve`, this leaves links as they are named.
 
 
 def read_blocks(path: PathLike) -> Iterator[str]:
@@ -54,7 +32,7 @@ def block_lines(block: str, first: int = 1) -> Iterator[Line]:
     """Yield the lines that hold more than delimiters. `first` is the number of the block's first line."""
     # Files that were joined with `cat` have byte-order marks in the middle.
     lines = block.replace("\ufeff", "").split("\n")
-    return ((number, line) for number, line in enumerate(lines, first) if line.strip(' \t,;"\xa0\x1a'))
+    return ((number, line) for number, line in enumerate(lines, first) if line.strip(_FILLERS))
 
 
 def read_lines(path: PathLike) -> Iterator[Line]:

@@ -10,8 +10,8 @@ import polars as pl
 from earmark.errors import FormatError
 from earmark.formats.columns import Column, read_columns
 from earmark.formats.names import escape
+from earmark.formats.paths import PathLike
 from earmark.formats.table import Fit, ListKind
-from earmark.formats.text import PathLike
 from earmark.output import whole
 
 TARGET_WORDS = ("target", "tgt", "tar", "true", "same", "genuine", "yes", "match", "1", "1.0", "+1")

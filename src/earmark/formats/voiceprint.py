@@ -137,7 +137,7 @@ class Voiceprints:
         """Refuse what must never be stored or scored: a repeated id, or a vector that points nowhere."""
         if len(self._rows) < len(self):
             raise FormatError(f"the id {Counter(self.ids).most_common(1)[0][0]} is repeated. Keep one vector for it.")
-        broken = np.flatnonzero(~(np.isfinite(self.vectors).all(axis=1) & self.vectors.any(axis=1)))
+        broken = np.flatnonzero(~(np.isfinite(self.vectors).all(axis=1) & (self.vectors != 0).any(axis=1)))
         if len(broken):
             raise FormatError(
                 f"the vector of {self.ids[broken[0]]} is NaN, infinite or all zero "
