@@ -194,10 +194,10 @@ def test_multi_speaker_finds_a_person_among_others(earmark, clips, examples, che
     assert [float(rows[0][2]), float(rows[2][2])] == pytest.approx([among["llr"], 0], abs=0.01)
 
     (people := Gallery("people")).enroll("john", "john.flac")
-    assert people.verify_among("john", "mix.wav").llr == pytest.approx(among["llr"], abs=0.01)
+    assert people.verify("john", "mix.wav", multi_speaker=True).llr == pytest.approx(among["llr"], abs=0.01)
     identity = json.loads(earmark("identify", "people", "mix.wav", "--multi-speaker", "--json").out)
     assert (identity["name"], identity["llr"]) == ("john", pytest.approx(among["llr"], abs=0.01))
-    assert people.identify_among("lj.flac").name is None
+    assert people.identify("lj.flac", multi_speaker=True).name is None
 
 
 def test_a_model_keeps_its_multi_speaker_calibration(examples):

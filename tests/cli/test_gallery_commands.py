@@ -8,10 +8,10 @@ import pytest
 import soundfile
 
 from earmark import EarmarkWarning, Gallery, Model, NoSpeechError, load
+from earmark.api import gallery as task
 from earmark.backend.calibration import Calibration
 from earmark.backend.chain import Backend
 from earmark.backend.transforms import Affine
-from earmark.tasks import gallery as task
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CLIPS = ["john-1.flac", "john-2.flac", "ljspeech-1.flac", "ljspeech-2.flac"]

@@ -60,7 +60,8 @@ def test_a_killed_run_resumes_to_the_same_model_which_can_be_fine_tuned(earmark,
 
 
 def test_fine_tuning_that_makes_a_model_worse_writes_nothing(earmark, people, tmp_path, monkeypatch):
-    from earmark.training import loop, neural
+    from earmark.training import neural
+    from earmark.training.neural import loop
 
     monkeypatch.setattr(neural, "fit", lambda *_, **__: loop.History(np.ones(1), np.array([5.0, 9.0])))
     done = earmark("train", people, "--from", "builtin", "-o", tmp_path / "model")

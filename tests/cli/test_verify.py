@@ -116,6 +116,7 @@ for arguments in {commands!r}:
         assert not stop.code, arguments
     if arguments[0] == "verify":
         assert not {{"torch", "scipy", "polars", "av", "matplotlib", "openvino_telemetry"}} & set(sys.modules)
+        assert not {{"sqlite3", "earmark.tasks.diarize", "earmark.cli.train"}} & set(sys.modules)
 """
 
 

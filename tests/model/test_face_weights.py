@@ -1,6 +1,7 @@
 import bz2
 import hashlib
 import shutil
+import sys
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -59,6 +60,6 @@ def test_a_folder_may_hold_packed_files_but_no_others(tmp_path):
 def test_what_is_not_a_face_model(tmp_path, monkeypatch):
     with pytest.raises(ModelError, match="does not exist"):
         open_face_model(tmp_path / "gone")
-    monkeypatch.setattr(faces, "find_spec", lambda name: None)
-    with pytest.raises(ModelError, match=r"pip install '\.\[faces\]'"):
+    monkeypatch.setitem(sys.modules, "dlib", None)
+    with pytest.raises(ModelError, match=r"extra \[faces\].*pip install"):
         open_face_model()

@@ -4,6 +4,7 @@ import signal
 import socket
 import ssl
 import subprocess
+import sys
 
 import httpx
 
@@ -76,5 +77,5 @@ def test_what_stops_it_from_starting_is_explained(earmark, tmp_path, monkeypatch
     assert "one PEM file" in refusal("--port", 0, "--certificate", JOHN)
     monkeypatch.setattr("earmark.service.server.listen", None)
     assert "needs a token" in refusal("--host", "0.0.0.0")
-    monkeypatch.setattr("earmark.cli.serve.EXTRA", ["not_installed"])
-    assert "pip install '.[serve]'" in refusal()
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    assert "extra [serve]" in refusal()

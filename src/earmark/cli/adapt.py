@@ -1,18 +1,18 @@
 """`earmark adapt`"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from earmark.cli import common
+from earmark.cli.printing import progress_bar, show_either
 
 
 def adapt(
     inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="Recordings like those that the model will meet.")
+        list[str], typer.Argument(metavar="INPUT...", help="Recordings like those that the model will meet.")
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="A new model folder.")],
+    output: common.NewModel,
     model: common.ModelName = None,
     labels: Annotated[bool, typer.Option(help="Take speakers from <speaker>/<session>/clip, or from a list.")] = True,
     root: common.Root = None,
@@ -25,23 +25,20 @@ def adapt(
 
     It needs 30 clips of 8 speakers or more. Stored voiceprints and galleries work with the new model as they are.
     """
-    from earmark.api import load
+    from earmark.api.model import load
     from earmark.model.folder import check_model_path, write_model
 
     check_model_path(output)
-    with common.progress_bar("Embedding") as progress:
+    with progress_bar("Embedding") as progress:
         _, done = load(model, workers=workers).adapt(
             inputs, labels=labels, root=root, channel=channel, allow_commands=allow_commands, progress=progress
         )
     write_model(output, done.model)
-    if json:
-        chosen = {key: getattr(done, key) for key in ("labelled", "speakers", "damping", "whitening")}
-        figures = {
-            f"{key}_{when}": value
-            for key, pair in done.expected.items()
-            for when, value in zip(("before", "after"), pair, strict=True)
-        }
-        common.print_json(chosen | figures)
-    else:
-        print(done)
+    chosen = {key: getattr(done, key) for key in ("labelled", "speakers", "damping", "whitening")}
+    figures = {
+        f"{key}_{when}": value
+        for key, pair in done.expected.items()
+        for when, value in zip(("before", "after"), pair, strict=True)
+    }
+    show_either(json, chosen | figures, str(done))
     common.report_failures(done.failures.values())

@@ -5,16 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from earmark.cli.common import Json, print_json
+from earmark.cli.common import Json
+from earmark.cli.printing import show_either
 
 if TYPE_CHECKING:
     from earmark.model.folder import ModelData
 
-backend = typer.Typer(
-    help="Train, adapt, import and export scoring back ends.", no_args_is_help=True, rich_markup_mode=None
-)
+backend = typer.Typer(help="Train, adapt, import and export scoring back ends.", no_args_is_help=True)
 
-Embeddings = Annotated[list[Path], typer.Argument(metavar="EMBEDDINGS", help="Files of vectors: npz, ark or scp.")]
+Embeddings = Annotated[list[Path], typer.Argument(metavar="EMBEDDINGS...", help="Files of vectors: npz, ark or scp.")]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="A new folder to write.")]
 Utt2spk = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The speaker of each id. By default, the id's first folder.")
@@ -182,10 +181,8 @@ def export(
     programs = write_kaldi_backend(output, chain, text=text)
     if chain.cohort or opened.calibration:
         warn(f"{model}: Kaldi's files hold no cohort or calibration, so they give the scores from before those steps.")
-    if json:
-        print_json({"folder": str(output), "programs": programs})
-    else:
-        print(f"Wrote {output}. In Kaldi, score with these programs in turn:", *programs, sep="\n  ")
+    words = f"Wrote {output}. In Kaldi, score with these programs in turn:", *(f"  {each}" for each in programs)
+    show_either(json, {"folder": str(output), "programs": programs}, *words)
 
 
 def _save(folder: Path, model: "ModelData", json: bool) -> None:
@@ -194,8 +191,9 @@ def _save(folder: Path, model: "ModelData", json: bool) -> None:
     from earmark.model.folder import write_model
 
     write_model(folder, replace(model, name=folder.resolve().name))
-    if json:
-        print_json({"model": str(folder), "about": model.card["about"], "calibrated": False})
-    else:
-        print(f"Wrote {folder}. {model.card['about']}")
-        print(f"It is not calibrated yet: earmark calibrate KEY --embeddings FILE --model {folder} -o NEW")
+    show_either(
+        json,
+        {"model": str(folder), "about": model.card["about"], "calibrated": False},
+        f"Wrote {folder}. {model.card['about']}",
+        f"It is not calibrated yet: earmark calibrate KEY --embeddings FILE --model {folder} -o NEW",
+    )

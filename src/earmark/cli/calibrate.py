@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from earmark.cli.common import Json, print_json
+from earmark.cli.common import Enrolments, Json, Nist
+from earmark.cli.printing import show_either
+from earmark.errors import EarmarkError
 
 if TYPE_CHECKING:
     from earmark.tasks.calibrate import CalibrationSettings
@@ -20,19 +22,17 @@ Embeddings = Annotated[
     list[Path] | None,
     typer.Option(metavar="FILE", help="The clips' voiceprints, for a model or for --quality. May be repeated."),
 ]
-Enrolments = Annotated[Path | None, typer.Option(metavar="FILE", help="The clips of each enrolled model.")]
 Quality = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME", help="Correct for a measure of the clips, such as speech_seconds. May be repeated."),
 ]
 Prior = Annotated[float, typer.Option(metavar="P", help="The share of target trials to fit for.")]
-Nist = Annotated[bool, typer.Option("--nist", help="Write the scores in NIST's layout.")]
 
 
 def calibrate(
     key: Key,
     output: Output,
-    scores: Annotated[Path | None, typer.Argument(metavar="SCORES", help="The scores of the key's trials.")] = None,
+    scores: Annotated[Path | None, typer.Argument(metavar="[SCORES]", help="The scores of the key's trials.")] = None,
     apply: Annotated[
         Path | None, typer.Option(metavar="SCORES", help="The scores to turn into LLRs. By default, those of the fit.")
     ] = None,
@@ -101,13 +101,9 @@ class Job:
             models = [open_model(name) for name in self.models] or [find_model(sets[0])]
             model, fitted = fit_models(key, models, sets, settings, enrolments=enrolments)
             write_model(output, replace(model, name=output.resolve().name))
-        if json:
-            print_json({"output": str(output), **fitted.summary})
-        else:
-            print(f"Wrote {output}. {fitted}")
+        show_either(json, {"output": str(output), **fitted.summary}, f"Wrote {output}. {fitted}")
 
     def _check(self, output: Path) -> None:
-        from earmark.errors import EarmarkError
         from earmark.model.folder import check_model_path
         from earmark.output import check_writable
 

@@ -1,13 +1,18 @@
-"""Options and printing that the commands share."""
+"""Options and checks that the commands share."""
 
-import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from earmark.cli.printing import tell
+from earmark.errors import EarmarkError
+
+# Not paths, which Typer would tidy, and of which one that cannot be read would stop the whole batch.
+Inputs = Annotated[
+    list[str], typer.Argument(metavar="INPUT...", help="Files, folders, CSV lists or Kaldi data directories.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per result.")]
 ModelName = Annotated[
     str | None,
@@ -30,33 +35,30 @@ Cluster = Annotated[
 ]
 Root = Annotated[Path | None, typer.Option(metavar="FOLDER", help="The folder that ids and listed paths start from.")]
 AllowCommands = Annotated[bool, typer.Option("--allow-commands", help="Run the shell commands in a wav.scp.")]
+Enrolments = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The clips of each enrolled model: `model clip clip...`.")
+]
+Nist = Annotated[bool, typer.Option("--nist", help="Write the scores in NIST's layout, with a header.")]
+MultiSpeaker = Annotated[bool, typer.Option("--multi-speaker", help="A test may hold several people.")]
+NewModel = Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="A new model folder.")]
+OfflineCopy = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="Write a copy for an offline machine.")
+]
 FALSE_ACCEPTS_HELP = "The share of impostors to accept, such as 0.01."
-
-
-def print_json(result: Mapping[str, object]) -> None:
-    from earmark.output import json_text
-
-    print(json_text(result))
 
 
 def report_failures(failures: Collection[Exception]) -> None:
     """End a batch: name each bad file, and exit with status 2 if there was one."""
     for error in failures:
-        print(f"error: {error}", file=sys.stderr)
+        tell(f"error: {error}")
     if failures:
         raise typer.Exit(2)
 
 
-@contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Yield `report(done, total)`, which draws a bar on standard error if that is a terminal."""
-    if not sys.stderr.isatty():
-        yield lambda done, total: None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+def check_page(page: Path, *inputs: Path) -> None:
+    """`--report a b`, with the page's name forgotten, must not overwrite `a`."""
+    from earmark.output import check_writable
 
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        task = progress.add_task(title, total=None)
-        yield lambda done, total: progress.update(task, completed=done, total=total)
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise EarmarkError(f"{page}: is not the name of a page. Give --report a name that ends in .html.")
+    check_writable(page, *inputs)

@@ -3,19 +3,18 @@
 import os
 import shutil
 import sys
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from earmark.cli import common
-from earmark.errors import EarmarkError
+from earmark.cli.printing import is_unicode, progress_bar, show, show_json
 
 
 def diarize(
-    inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="Files, folders, CSV lists or Kaldi data directories.")
-    ],
+    inputs: common.Inputs,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="DIR", help="Gets an RTTM file for each recording.")
     ] = None,
@@ -49,11 +48,11 @@ def diarize(
 
     A bad file is named and left out, and the exit status is then 2.
     """
-    from earmark.api import Gallery, load, within
+    from earmark.api.gallery import Gallery
+    from earmark.api.model import load
     from earmark.audio.reading import Part, describe
-    from earmark.formats.inputs import find_clips
+    from earmark.cli.batch import Batch
     from earmark.formats.rttm import write_rttm
-    from earmark.output import check_writable
     from earmark.report.turns import timeline
     from earmark.tasks.diarize import Settings, diarize_clips
     from earmark.tasks.diarize_files import check_replaceable, output_names, recording_ids
@@ -63,26 +62,19 @@ def diarize(
     if report:
         from earmark.report.turns_page import TurnsPage
 
-        # `--report a.wav b.wav`, with the page's name forgotten, must not overwrite a recording.
-        if report.suffix.lower() not in (".html", ".htm"):
-            raise EarmarkError(f"{report}: is not the name of a page. Give --report a name that ends in .html.")
-        check_writable(report)
+        common.check_page(report)
         page = TurnsPage()
     known = None if gallery is None else Gallery(gallery, model, workers=workers, float32=float32, cluster=cluster)
     search = None if known is None else known.search()
     loaded = load(model, workers=workers, float32=float32, cluster=cluster) if known is None else known.model
-    clips, failures = [], []
-    for given in inputs:
-        try:
-            clips += [within(clip, part) for clip in find_clips(given, root=root, allow_commands=allow_commands)]
-        except EarmarkError as error:
-            failures.append(error)
-    clips = list(dict.fromkeys(clips))
+    batch = Batch(inputs, part, root, allow_commands)
+    clips = list(dict.fromkeys(batch.clips))
     names = output_names(clips)
     for clip, name in zip(clips, names, strict=True) if output else ():
         check_replaceable(Path(output or "", f"{name}.rttm"), clip, search.names if search else ())
-    shown = []
-    with common.progress_bar("Diarizing" if clips[1:] else "Diarizing seconds") as progress:
+    marks, colour = " ░▒█" if is_unicode() else " .:#", sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    recordings, width = recording_ids(names), shutil.get_terminal_size().columns
+    with progress_bar("Diarizing" if clips[1:] else "Diarizing seconds") as progress:
         results = diarize_clips(
             loaded,
             clips,
@@ -90,24 +82,20 @@ def diarize(
             search=search,
             false_accepts=false_accepts,
             samples=page is not None,
-            progress=lambda done, total: progress(done, total or None),  # type: ignore[arg-type]
+            progress=progress,
         )
-        for clip, name, recording, result in zip(clips, names, recording_ids(names), results, strict=True):
-            if isinstance(result, EarmarkError):
-                failures.append(result)
-                continue
+        for count, (place, result) in enumerate(batch.good(results)):
+            clip, name = clips[place], names[place]
             if output:
-                write_rttm(output / f"{name}.rttm", recording, result.turns, clip.part.channel or 1)
+                write_rttm(output / f"{name}.rttm", recordings[place], result.turns, clip.part.channel or 1)
             if page:
                 page.add(name, result)
-            if json:
-                common.print_json({"file": describe(str(clip.audio)), "id": describe(name), **result.as_json()})
-            else:
-                marks = " ░▒█" if "utf" in (sys.stdout.encoding or "").lower() else " .:#"
-                colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-                shown.append(timeline(name, result, shutil.get_terminal_size().columns, marks=marks, colour=colour))
-    if shown:
-        print("\n\n".join(shown))
+            # The files are the result, so a reader who has seen enough does not stop them.
+            with suppress(BrokenPipeError) if output or page else nullcontext():
+                if json:
+                    show_json({"file": describe(str(clip.audio)), "id": describe(name), **result.as_json()})
+                else:
+                    show("\n" * (count > 0) + timeline(name, result, width, marks=marks, colour=colour))
     if page and report:
         page.write(report, loaded.data.name)
-    common.report_failures(failures)
+    common.report_failures(batch.failures)

@@ -8,12 +8,11 @@ from typing import Annotated
 import typer
 
 from earmark.cli import common
+from earmark.cli.printing import progress_bar, show_json, tell
 
 
 def embed(
-    inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="Files, folders, CSV lists or Kaldi data directories.")
-    ],
+    inputs: common.Inputs,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="An .npz file, or Kaldi's .ark.")],
     model: common.ModelName = None,
     root: common.Root = None,
@@ -32,16 +31,21 @@ def embed(
     A large job that is stopped resumes when it is run again.
     A bad file is named and left out, and the exit status is then 2.
     """
-    from earmark.api import load
+    from earmark.api.model import load
     from earmark.formats.embeddings import check_embeddings_name, write_embeddings
+    from earmark.model.names import model_files
     from earmark.output import check_writable
 
     check_embeddings_name(output)
-    check_writable(output, *inputs)
-    check_writable(output.with_suffix(".scp") if output.suffix == ".ark" else output, *inputs)
+    loaded = load(model, workers=workers, float32=float32, cluster=cluster)
+    read = [*map(Path, inputs), *(Path(each, "wav.scp") for each in inputs), *model_files(loaded.source)]
+    for path in (
+        [output] if output.suffix.lower() == ".npz" else map(output.with_suffix, (output.suffix, ".ark", ".scp"))
+    ):
+        check_writable(path, *read)
     shards = output.with_name(f"{output.name}.earmark-shards")
-    with common.progress_bar("Embedding") as progress:
-        embedded = load(model, workers=workers, float32=float32, cluster=cluster).embed_files(
+    with progress_bar("Embedding") as progress:
+        embedded = loaded.embed_files(
             inputs,
             root=root,
             channel=channel,
@@ -58,7 +62,7 @@ def embed(
         shutil.rmtree(shards, ignore_errors=True)
         if json:
             for name, voiceprint in zip(voiceprints.ids, voiceprints, strict=True):
-                common.print_json({"id": name, **voiceprint.as_json()})
+                show_json({"id": name, **voiceprint.as_json()})
         elif sys.stderr.isatty():
-            print(f"Wrote {len(voiceprints):,} voiceprints to {output}.", file=sys.stderr)
+            tell(f"Wrote {len(voiceprints):,} voiceprints to {output}.")
     common.report_failures(embedded.failures.values())

@@ -1,5 +1,6 @@
 """`earmark enroll`"""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,17 +9,18 @@ import typer
 from earmark.cli import common
 from earmark.cli.faces import BoxFile, BoxList, FaceModel, Faces, FaceSystem, face_options
 from earmark.cli.gallery import GalleryModel, GalleryPath, report_enrolled
-from earmark.errors import EarmarkError, warn
+from earmark.cli.printing import progress_bar
+from earmark.errors import EarmarkError
 
 
 def enroll(
     gallery: GalleryPath,
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The person, new or known.")] = None,
     files: Annotated[
-        list[Path] | None, typer.Argument(metavar="[FILE]...", help="Recordings of that person, or folders of them.")
+        list[str] | None, typer.Argument(metavar="[FILE]...", help="Recordings of that person, or folders of them.")
     ] = None,
     labelled: Annotated[
-        list[Path] | None,
+        list[str] | None,
         typer.Option(
             "--from", metavar="INPUT", help="Enrol a set: a folder for each person, a CSV list or a Kaldi directory."
         ),
@@ -55,46 +57,40 @@ def enroll(
     """
     from dataclasses import replace
 
-    from earmark.api import Gallery, within
+    from earmark.api.gallery import Gallery
     from earmark.audio.reading import Part
-    from earmark.formats.boxes import Box
+    from earmark.cli.batch import Batch
     from earmark.formats.gallery_names import person_name
-    from earmark.formats.inputs import find_clips
-    from earmark.tasks.diarize_enrol import several_voices, voice_of_speaker
+    from earmark.tasks.diarize_enrol import voice_of_speaker
 
     if name is not None if labelled else not files:
         raise EarmarkError("Give either a NAME and that person's FILEs, or --from and a labelled set.")
     person, part = None if name is None else person_name(name), Part(channel, start, end)
-    if person and Path(person).suffix and Path(person).is_file():
+    if person and Path(person).suffix and os.path.isfile(person):  # noqa: PTH113 (a name may be too long for `Path.is_file`)
         raise EarmarkError(f"{person}: is a file, where the NAME belongs. Put the person's name before the files.")
     engine = face_options(faces, face_model, face_system, box, boxes)
     if faces and (speaker is not None or rttm):
         raise EarmarkError("Nothing says which face goes with --speaker. Enrol the voice so, and then a photograph.")
-    clips, unread = [], []
-    for given in labelled or files or ():
-        try:
-            found = find_clips(given, root=root, allow_commands=allow_commands, photos=faces)
-            clips += [within(replace(clip, speaker=person or clip.speaker), part) for clip in found]
-        except EarmarkError as error:
-            unread.append(error)
+    batch = Batch(labelled or files or (), part, root, allow_commands, photos=faces)
+    clips = [replace(clip, speaker=person or clip.speaker) for clip in batch.clips]
     known = Gallery(gallery, model, workers=workers, float32=float32)
     if speaker is not None or rttm:
-        common.report_failures(unread)
+        common.report_failures(batch.failures)
         if speaker is None or person is None or len(clips) != 1:
             raise EarmarkError("To enrol one speaker of a recording, give a NAME, one FILE and --speaker.")
         return report_enrolled(known.enroll(person, voice_of_speaker(known.model, clips[0], speaker, rttm)), json)
     if box and (boxes or len(clips) > 1):
         raise EarmarkError("--box is for one FILE. For several, list all their boxes in --boxes.")
-    with common.progress_bar("Enrolling") as progress:
+    with progress_bar("Enrolling") as progress:
         if faces:
+            from earmark.formats.boxes import Box
+
             marked = boxes or {clip.id: [Box.parse(text) for text in box or ()] for clip in clips}
             result = known.with_faces(**engine).enroll_clips(clips, boxes=marked, vad=vad, progress=progress)
         else:
             result = known.enroll_clips(clips, vad=vad, progress=progress)
     if check_voices and result.added:
-        with common.progress_bar("Checking") as progress:
-            doubts = several_voices(known.model, [clip for clip in clips if clip.speaker], progress)
-        for doubt in doubts:
-            warn(doubt)
-    result.failures += unread
+        with progress_bar("Checking") as progress:
+            known.check_voices(clips, progress)
+    result.failures += batch.failures
     report_enrolled(result, json)

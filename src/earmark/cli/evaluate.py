@@ -5,13 +5,18 @@ from typing import Annotated
 
 import typer
 
-from earmark.cli.common import Json, print_json
+from earmark.cli.common import Json, check_page
+from earmark.cli.printing import show, show_either, show_json
+from earmark.errors import EarmarkError
 
 
 def evaluate(
-    trials: Annotated[Path, typer.Argument(help="The key: a trial list with labels, or reference RTTM.")],
+    trials: Annotated[
+        Path, typer.Argument(metavar="TRIALS", help="The key: a trial list with labels, or reference RTTM.")
+    ],
     scores: Annotated[
-        list[Path], typer.Argument(help="A score file or RTTM for each system. The first is the baseline.")
+        list[Path],
+        typer.Argument(metavar="SCORES...", help="A score file or RTTM for each system. The first is the baseline."),
     ],
     prior: Annotated[
         float | None,
@@ -43,7 +48,6 @@ def evaluate(
 
     Given RTTM files, or folders of them, measure the diarization error rate.
     """
-    from earmark.errors import EarmarkError
     from earmark.formats.rttm import is_rttm
 
     if is_rttm(trials):
@@ -55,21 +59,19 @@ def evaluate(
     from earmark.report.summary import as_text
     from earmark.tasks.evaluate import evaluate as run
 
-    # `--report a.scores b.scores`, with the page's name forgotten, must not overwrite the scores.
-    if report and report.is_file() and report.suffix.lower() not in (".html", ".htm"):
-        raise EarmarkError(f"{report}: exists and is not a report. Give --report a name that ends in .html.")
+    if report:
+        check_page(report, trials, *scores)
     evaluation = run(
         trials, scores, prior=prior, preset=preset, partitions=partition or (), speakers=utt2spk, intervals=intervals
     )
-    if json:
-        for record in evaluation.records():
-            print_json(record)
-    else:
-        print(as_text(evaluation))
     if report:
         from earmark.report.page import write_report
 
         write_report(report, evaluation)
+    if json:
+        show_json(*evaluation.records())
+    else:
+        show(as_text(evaluation))
 
 
 def _evaluate_turns(
@@ -82,7 +84,4 @@ def _evaluate_turns(
         result = evaluate_turns(
             reference, system, collar=COLLAR if collar is None else collar, overlap=overlap, uem=uem
         )
-        if json:
-            print_json(result.record())
-        else:
-            print("\n" * (place > 0) + error_table(result))
+        show_either(json, result.record(), "\n" * (place > 0) + error_table(result))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from earmark.cli import common
+from earmark.cli.printing import progress_bar, show, show_either, show_json
 from earmark.errors import EarmarkError
 
 if TYPE_CHECKING:
@@ -36,9 +37,6 @@ BoxList = Annotated[
 BoxFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The faces to enrol: `clip seconds left top right bottom`.")
 ]
-Enrolments = Annotated[
-    Path | None, typer.Option(metavar="MAP", help="The clips of each enrolled model: `model clip clip...`.")
-]
 
 
 def face_options(wanted: bool, model: str | None, system: System | None, *boxes: object) -> dict[str, Any]:
@@ -65,56 +63,54 @@ def find(
     json: common.Json = False,
 ) -> None:
     """List the people who are seen, the most prominent first, each with a --box that enrols them."""
-    from earmark.audio.reading import Part, describe
-    from earmark.formats.clip import Clip
+    from earmark.audio.reading import describe
     from earmark.model.faces import open_face_model
+    from earmark.tasks.clips import clip_of
     from earmark.tasks.faces import Watcher, box_of
 
     watcher = Watcher(open_face_model(face_model), "track", workers)
-    people = watcher.people(Clip(describe(video), video, Part(None, start, end)))
+    people = watcher.people(clip_of(video, None, start, end))
     if not json:
-        print("   from       to  tracks  frames  box" if people else f"{describe(video)}: has no face")
+        show("   from       to  tracks  frames  box" if people else f"{describe(video)}: has no face")
     for person in people:
         if json:
             span = {"start": round(person.first, 3), "end": round(person.last, 3)}
-            common.print_json(span | {"tracks": person.pieces, "frames": person.hits, "box": str(box_of(person))})
+            show_json(span | {"tracks": person.pieces, "frames": person.hits, "box": str(box_of(person))})
         else:
-            print(f"{person.first:7.1f}  {person.last:7.1f}  {person.pieces:6}  {person.hits:6}  {box_of(person)}")
+            show(f"{person.first:7.1f}  {person.last:7.1f}  {person.pieces:6}  {person.hits:6}  {box_of(person)}")
 
 
 @faces.command()
 def calibrate(
     trials: Annotated[Path, typer.Argument(metavar="TRIALS", help="Lines `enrol test target|nontarget`.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="A new model folder.")],
+    output: common.NewModel,
     model: common.ModelName = None,
     face_model: FaceModel = None,
     face_system: FaceSystem = None,
     root: common.Root = None,
-    enrolments: Enrolments = None,
+    enrolments: common.Enrolments = None,
     boxes: BoxFile = None,
-    multi_speaker: Annotated[bool, typer.Option("--multi-speaker", help="A test may hold several people.")] = False,
+    multi_speaker: common.MultiSpeaker = False,
     workers: common.Workers = None,
+    json: common.Json = False,
 ) -> None:
     """Fit the face LLR, and its fusion with the voice, to your own videos or photographs."""
-    from earmark.api import load
+    from earmark.api.model import load
     from earmark.model.folder import check_model_path, write_model
 
     check_model_path(output)
     judge = load(model, workers=workers).with_faces(**face_options(True, face_model, face_system))
-    with common.progress_bar("Embedding") as progress:
+    with progress_bar("Embedding") as progress:
         fitted = judge.calibrate(
             trials, root=root, enrolments=enrolments, boxes=boxes, multi_speaker=multi_speaker, progress=progress
         )
     write_model(output, fitted)
-    print(f"Wrote {output}. Use it with --faces --face-system {judge.watcher.system} --model {output}")
+    use = f"--faces --face-system {judge.watcher.system} --model {output}"
+    show_either(json, {"model": str(output)}, f"Wrote {output}. Use it with {use}")
 
 
 @faces.command()
-def download(
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="Write a copy for an offline machine.")
-    ] = None,
-) -> None:
+def download(output: common.OfflineCopy = None, json: common.Json = False) -> None:
     """Fetch dlib's weights now, so that later commands need no network."""
     import shutil
 
@@ -130,4 +126,5 @@ def download(
             draft.mkdir()
             for path in paths:
                 shutil.copy(path, draft)
-    print(f"Wrote dlib's weights. Use them with --face-model {output}" if output else "dlib's weights are installed.")
+    words = f"Wrote dlib's weights. Use them with --face-model {output}" if output else "dlib's weights are installed."
+    show_either(json, {"folder": str(output or paths[0].parent)}, words)

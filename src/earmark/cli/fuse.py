@@ -5,15 +5,16 @@ from typing import Annotated
 
 import typer
 
-from earmark.cli.calibrate import Embeddings, Enrolments, Job, Key, Nist, Output, Prior, Quality
-from earmark.cli.common import Json
+from earmark.cli.calibrate import Embeddings, Job, Key, Output, Prior, Quality
+from earmark.cli.common import Enrolments, Json, Nist
+from earmark.errors import EarmarkError
 
 
 def fuse(
     key: Key,
     output: Output,
     scores: Annotated[
-        list[Path] | None, typer.Argument(metavar="SCORES", help="Each system's scores of the key's trials.")
+        list[Path] | None, typer.Argument(metavar="[SCORES]...", help="Each system's scores of the key's trials.")
     ] = None,
     apply: Annotated[
         list[Path] | None,
@@ -39,7 +40,6 @@ def fuse(
     earmark fuse dev.key a.dev b.dev --apply a.eval --apply b.eval -o fused.llr
     earmark fuse dev.key --model a --model b --embeddings a.npz --embeddings b.npz -o fused
     """
-    from earmark.errors import EarmarkError
     from earmark.tasks.calibrate import CalibrationSettings
 
     if not scores and not model:

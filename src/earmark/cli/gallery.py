@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from earmark.cli.common import Json, print_json, report_failures
+from earmark.cli.common import Json, report_failures
+from earmark.cli.printing import show, show_either, show_json
 
 if TYPE_CHECKING:
-    from earmark.tasks.gallery import Enrolled
+    from earmark.tasks.gallery_enrol import Enrolled
 
 gallery = typer.Typer(help="List, rename, forget, export and import known people.", no_args_is_help=True)
 GalleryPath = Annotated[Path, typer.Argument(metavar="GALLERY", help="The gallery file.")]
@@ -34,19 +35,15 @@ def list_people(
         people = tables.people() if name is None else []
         entries = [] if name is None else list(tables.entries([tables.person(name)]))
     if people and not json:
-        print("clips    speech  faces  name")
+        show("clips    speech  faces  name")
     for person in people:
-        if json:
-            print_json(asdict(person))
-        else:
-            print(f"{person.clips:5} {person.speech_seconds:7.1f} s  {person.faces:5}  {person.name}")
+        row = f"{person.clips:5} {person.speech_seconds:7.1f} s  {person.faces:5}  {person.name}"
+        show_either(json, asdict(person), row)
     for entry in entries:
         made = entry.voiceprint
-        if json:
-            print_json(entry.as_json())
-        else:
-            speech = "" if math.isnan(made.speech_seconds) else f"{made.speech_seconds:.1f} s"
-            print(f"{made.clip_hash[:SHORT_HASH]}  {entry.modality:5} {speech:>9}  {entry.source}")
+        speech = "" if math.isnan(made.speech_seconds) else f"{made.speech_seconds:.1f} s"
+        row = f"{made.clip_hash[:SHORT_HASH]}  {entry.modality:5} {speech:>9}  {entry.source}"
+        show_either(json, entry.as_json(), row)
 
 
 @gallery.command()
@@ -55,13 +52,15 @@ def rename(
     old: Annotated[str, typer.Argument(metavar="OLD", help="The name so far.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="The name from now on.")],
     merge: Annotated[bool, typer.Option("--merge", help="If NEW is already there, make the two one person.")] = False,
+    json: Json = False,
 ) -> None:
     """Give a person another name."""
-    from earmark.api import Gallery
+    from earmark.api.gallery import Gallery
     from earmark.formats.gallery_names import person_name
 
     Gallery(path).rename(old, new, merge=merge)
-    print(f"{person_name(old)} is now {person_name(new)}.")
+    old, new = person_name(old), person_name(new)
+    show_either(json, {"name": new, "was": old}, f"{old} is now {new}.")
 
 
 @gallery.command()
@@ -71,13 +70,15 @@ def forget(
     clip: Annotated[
         str | None, typer.Option("--clip", metavar="CLIP", help="Erase only this clip, given as `list` shows it.")
     ] = None,
+    json: Json = False,
 ) -> None:
     """Erase people, leaving nothing of their voices or faces in the file."""
-    from earmark.api import Gallery
+    from earmark.api.gallery import Gallery
     from earmark.formats.gallery_names import person_name
 
     Gallery(path).forget(*names, clip=clip)
-    print(f"Forgot {'' if clip is None else 'one clip of '}{', '.join(map(person_name, names))}.")
+    for name in map(person_name, names):
+        show_either(json, {"name": name, "clip": clip}, f"Forgot {'' if clip is None else 'one clip of '}{name}.")
 
 
 @gallery.command()
@@ -88,11 +89,14 @@ def export(
         typer.Option("--output", "-o", metavar="OUT", help="A .jsonl file of everything, or a .csv of the people."),
     ],
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Only these people.")] = None,
+    json: Json = False,
 ) -> None:
     """Write people, their voiceprints and their faces' vectors as text."""
-    from earmark.api import Gallery
+    from earmark.api.gallery import Gallery
 
     Gallery(path).export(output, *names or ())
+    if json:
+        show_json({"output": str(output)})
 
 
 @gallery.command("import")
@@ -106,7 +110,7 @@ def import_people(
     json: Json = False,
 ) -> None:
     """Add people without their recordings. People of one name become one."""
-    from earmark.api import Gallery
+    from earmark.api.gallery import Gallery
 
     report_enrolled(Gallery(path, model).import_(source, speakers=speakers), json)
 
@@ -115,23 +119,22 @@ def import_people(
 def model(
     path: GalleryPath,
     name: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="One with the same extractor.")] = None,
+    json: Json = False,
 ) -> None:
     """Show the model that a gallery remembers, or give it another."""
-    from earmark.api import Gallery
+    from earmark.api.gallery import Gallery
     from earmark.formats.gallery import reading
 
-    if name:
+    if name is not None:
         Gallery(path, name).remember_model()
     with reading(path) as tables:
-        print(tables.fact("model"))
+        remembered = tables.fact("model")
+    show_either(json, {"model": remembered}, remembered)
 
 
 def report_enrolled(result: "Enrolled", json: bool) -> None:
-    if json:
-        for person in result.as_json():
-            print_json(person)
-    else:
-        for name in result.added + result.repeated:
-            added, repeated = result.added[name], result.repeated[name]
-            print(f"{name}: added {added:,} clip{'s' * (added != 1)}{f', {repeated:,} already there' * (repeated > 0)}")
+    for person in result.as_json():
+        added, repeated = result.added[name := str(person["name"])], result.repeated[name]
+        rest = f", {repeated:,} already there" if repeated else ""
+        show_either(json, person, f"{name}: added {added:,} clip{'s' * (added != 1)}{rest}")
     report_failures(result.failures)

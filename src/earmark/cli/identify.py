@@ -1,33 +1,29 @@
 """`earmark identify`"""
 
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
 from earmark.cli import common
 from earmark.cli.faces import FaceModel, Faces, FaceSystem, both_llrs, face_options
 from earmark.cli.gallery import GalleryModel
-from earmark.errors import AudioError, EarmarkError, warn
+from earmark.cli.printing import progress_bar, show_either, tell
+from earmark.errors import EarmarkError, warn
 
 if TYPE_CHECKING:
-    from earmark.audio.reading import Part
-    from earmark.formats.clip import Clip
+    from earmark.api.gallery import Gallery
     from earmark.tasks.closed_set import Ranking
     from earmark.tasks.gallery_search import Identity
-
-Result = TypeVar("Result")
 
 
 def identify(
     gallery: Annotated[
         Path, typer.Argument(metavar="GALLERY", help="The gallery file, or the folder of a closed-set model.")
     ],
-    inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT...", help="Files, folders, CSV lists or Kaldi data directories.")
-    ],
+    inputs: common.Inputs,
     false_accepts: Annotated[
         float | None,
         typer.Option(metavar="SHARE", help="The share of strangers who may get any name.  [default: 0.01]"),
@@ -55,102 +51,70 @@ def identify(
     A closed-set model always names one of its speakers, with a probability.
     A bad file is named and left out, and the exit status is then 2.
     """
-    from earmark.api import Gallery
-    from earmark.audio.reading import Part
-    from earmark.model.folder import MANIFEST
-    from earmark.tasks.multi_speaker import identify_among, voices_in
-    from earmark.tasks.score import require_calibration
-    from earmark.tasks.verify import FALSE_ACCEPTS, score_name
+    from earmark.audio.reading import Part, describe
+    from earmark.cli.batch import Batch
+    from earmark.formats.text import exists
+    from earmark.model.folder import MANIFEST, folder_of
 
     part, engine = Part(channel, start, end), face_options(faces, face_model, face_system)
-    if (gallery / MANIFEST).is_file() or gallery.name == MANIFEST:
-        from earmark.tasks.closed_set import CAUTION, Identifier
-
-        identifier = Identifier(gallery, workers=workers)
+    options: dict[str, Any] = {"runners_up": runners_up, "vad": vad}
+    if exists(folder_of(gallery) / MANIFEST):
         given = {"--false-accepts": false_accepts is not None, "--multi-speaker": multi_speaker, "--model": model}
-        given["--faces"] = faces
-        if refused := [option for option, value in given.items() if value]:
-            raise EarmarkError(f"{gallery}: is a closed-set model, and {refused[0]} needs a gallery. Leave it out.")
-        print(f"note: {CAUTION} To tell strangers apart, use a gallery.", file=sys.stderr)
-        batch = _Batch(inputs, part, root, allow_commands)
-        with common.progress_bar("Identifying") as progress:
-            rankings = list(identifier.identify_clips(batch.clips, runners_up=runners_up, vad=vad, progress=progress))
-        batch.show(rankings, json, lambda each: each.as_json(), lambda each: _ranked(each, len(identifier.speakers)))
-        common.report_failures(batch.failures)
-        return
+        asked = _closed_set(gallery, workers, [name for name, value in (given | {"--faces": faces}).items() if value])
+    else:
+        from earmark.api.gallery import Gallery
 
-    known = Gallery(gallery, model, workers=workers, float32=float32)
-    false_accepts = FALSE_ACCEPTS if false_accepts is None else false_accepts
+        options |= {"multi_speaker": multi_speaker} | (
+            {} if false_accepts is None else {"false_accepts": false_accepts}
+        )
+        asked = _people(Gallery(gallery, model, workers=workers, float32=float32), engine if faces else None)
+    batch = Batch(inputs, part, root, allow_commands, photos=faces)
+    with progress_bar("Identifying") as progress:
+        for place, result in batch.good(asked.identify(batch.clips, progress=progress, **options)):
+            clip, file = batch.clips[place], batch.files[place]
+            # A path that is not valid text cannot be printed as it is.
+            names = {"file": file if file.encode(errors="replace").decode() == file else describe(file)}
+            words = f"{describe(file if clip.part == part else clip.id)}: {asked.in_words(result)}"
+            show_either(json, names | {"id": describe(clip.id)} | asked.as_json(result), words)
+    common.report_failures([*batch.failures, *asked.failures])
+
+
+class _Asked(NamedTuple):
+    """What answers, and how its answers are shown."""
+
+    identify: Callable[..., Iterable[Any]]
+    as_json: Callable[[Any], dict[str, object]]
+    in_words: Callable[[Any], str]
+    failures: Sequence[EarmarkError] = ()
+
+
+def _closed_set(path: Path, workers: int | None, refused: Sequence[str]) -> _Asked:
+    from earmark.tasks.closed_set import CAUTION, Identifier, Ranking
+
+    identifier = Identifier(path, workers=workers)
+    if refused:
+        raise EarmarkError(f"{path}: is a closed-set model, and {refused[0]} needs a gallery. Leave it out.")
+    tell(f"note: {CAUTION} To tell strangers apart, use a gallery.")
+    return _Asked(identifier.identify_clips, Ranking.as_json, partial(_ranked, speakers=len(identifier.speakers)))
+
+
+def _people(known: "Gallery", faces: dict[str, Any] | None) -> _Asked:
+    from earmark.tasks.gallery_search import Identity
+    from earmark.tasks.score import require_calibration
+    from earmark.tasks.verify import score_name
+
     if not known.search().names and not (faces and len(known)):
-        warn(f"{gallery}: holds {'no voice' if len(known) else 'nobody'}. Add people with `earmark enroll`.")
-    batch = _Batch(inputs, part, root, allow_commands, photos=faces)
-    options: dict[str, Any] = {"false_accepts": false_accepts, "runners_up": runners_up, "vad": vad}
+        warn(f"{known.path}: holds {'no voice' if len(known) else 'nobody'}. Add people with `earmark enroll`.")
     if faces:
-        people = known.with_faces(**engine)
-        with common.progress_bar("Identifying") as progress:
-            seen = list(people.identify_clips(batch.clips, multi_speaker=multi_speaker, progress=progress, **options))
-        batch.show(seen, json, lambda each: each.as_json(), lambda each: f"{_in_words(each, 'llr')}; {both_llrs(each)}")
-        common.report_failures(batch.failures)
-        return
-    with common.progress_bar("Identifying") as progress:
-        if multi_speaker:
-            results = [
-                each
-                if isinstance(each, AudioError)
-                else identify_among(known.search(), each, false_accepts, runners_up)
-                for each in voices_in(known.model.embedders, batch.clips, progress)
-            ]
-        else:
-            results = list(known.identify_clips(batch.clips, progress=progress, **options))
-    scale = score_name(known.model.data)
-    batch.show(results, json, lambda each: each.as_json(scale), lambda each: _in_words(each, scale))
+        identify = known.with_faces(**faces).identify_clips
+        return _Asked(identify, Identity.as_json, lambda each: f"{_in_words(each, 'llr')}; {both_llrs(each)}")
+    scale, failures = score_name(known.model.data), []
     try:
         require_calibration(known.model.data)
-    except EarmarkError as error:
-        batch.failures.append(error)
-    common.report_failures(batch.failures)
-
-
-class _Batch:
-    """The clips of the inputs, and what has gone wrong so far."""
-
-    def __init__(
-        self, inputs: Sequence[str], part: "Part", root: Path | None, allow_commands: bool, photos: bool = False
-    ) -> None:
-        from earmark.api import within
-        from earmark.formats.inputs import find_clips
-
-        self.clips: list[Clip] = []
-        self.failures: list[EarmarkError] = []
-        self._files: list[str] = []  # As the user gave them.
-        self._part = part
-        for given in inputs:
-            try:
-                for clip in find_clips(given, root=root, allow_commands=allow_commands, photos=photos):
-                    self.clips.append(within(clip, part))
-                    self._files.append(given if clip.audio == Path(given) else str(clip.audio))
-            except EarmarkError as error:
-                self.failures.append(error)
-
-    def show(
-        self,
-        results: Sequence[Result | AudioError],
-        json: bool,
-        as_json: Callable[[Result], dict[str, object]],
-        in_words: Callable[[Result], str],
-    ) -> None:
-        """Print each result after its clip's name. The errors join `failures`."""
-        from earmark.audio.reading import describe
-
-        for clip, file, result in zip(self.clips, self._files, results, strict=True):
-            if isinstance(result, AudioError):
-                self.failures.append(result)
-            elif json:
-                # A path that is not valid text cannot be printed as it is.
-                shown = file if file.encode(errors="replace").decode() == file else describe(file)
-                common.print_json({"file": shown, "id": describe(clip.id)} | as_json(result))
-            else:
-                print(f"{describe(file if clip.part == self._part else clip.id)}: {in_words(result)}")
+    except EarmarkError as error:  # The people are ranked all the same.
+        failures.append(error)
+    as_json = partial(Identity.as_json, scale=scale)
+    return _Asked(known.identify_clips, as_json, partial(_in_words, scale=scale), failures)
 
 
 def _ranked(ranking: "Ranking", speakers: int) -> str:

@@ -1,79 +1,70 @@
-"""The `earmark` command."""
+"""The `earmark` program: its start, its errors and its exit status."""
 
+import gc
 import os
 import sys
+import threading
 import warnings
-from importlib import import_module
+from contextlib import suppress
 
-import typer
-
+from earmark.cli import stopping
+from earmark.cli.printing import tell
 from earmark.errors import EarmarkError, EarmarkWarning
-
-# Each is a function or a Typer group, in the module of the same name.
-COMMANDS: list[str] = [
-    "verify",
-    "enroll",
-    "identify",
-    "gallery",
-    "diarize",
-    "serve",
-    "faces",
-    "embed",
-    "score",
-    "adapt",
-    "model",
-    "evaluate",
-    "backend",
-    "calibrate",
-    "fuse",
-    "train",
-    "recipe",
-]
-
-app = typer.Typer(
-    help="Verify speakers from recordings, with calibrated scores.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,  # Rich alone takes longer to import than the rest of --help.
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for name in COMMANDS:
-    command = getattr(import_module(f"earmark.cli.{name}"), name)
-    if isinstance(command, typer.Typer):
-        app.add_typer(command, name=name)
-    else:
-        app.command(name)(command)
-
-
-@app.callback()
-def earmark() -> None:
-    pass
-
-
-def main() -> None:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    warnings.simplefilter("always", EarmarkWarning)
-    warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
-    try:
-        app()
-    except EarmarkError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except Exception as error:  # Python would exit with 1, which `verify` uses for "different".
-        if os.environ.get("EARMARK_DEBUG"):
-            raise
-        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-        print(f"error: unexpected {cause}. Set EARMARK_DEBUG=1 to see where, and please report it.", file=sys.stderr)
-        sys.exit(2)
 
 
 def run() -> None:
-    """The installed command. All output is closed by the end of `main`, and taking graphs apart costs 0.3 s more."""
+    """The installed command, which has the process to itself."""
+    stopping.listen()
+    # The imports leave no garbage, and looking for it is a tenth of a short command's time.
+    gc.disable()
+    (timer := threading.Timer(1, gc.enable)).daemon = True
+    timer.start()
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: PTH123, SIM115
     try:
-        main()
-    except SystemExit as stop:
-        if "openvino" not in sys.modules or "torch" in sys.modules or not isinstance(stop.code, int):
+        status = _status()
+    except KeyboardInterrupt:
+        status = 2
+    except SystemExit as stop:  # From `serve`, when it has finished.
+        status = int(stop.code or 0)
+    for stream in sys.stdout, sys.stderr:
+        with suppress(OSError):
+            stream.flush()
+    stopping.end_if_stopped()
+    # Taking graphs apart costs 0.3 s, and a stream that failed would fail again. These two libraries tidy up at exit.
+    if not {"torch", "matplotlib"} & sys.modules.keys():
+        os._exit(status)
+    with suppress(OSError):
+        sys.stdout.close()
+    sys.exit(status)
+
+
+def main() -> None:
+    """Run the command in `sys.argv` inside another program, whose signals it leaves alone."""
+    sys.exit(_status())
+
+
+def _status() -> int:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.simplefilter("always", EarmarkWarning)
+    warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+    try:
+        from earmark.cli.app import run_command
+
+        return run_command()
+    except Exception as error:  # Python would exit with 1, which `verify` uses for "different".
+        if os.environ.get("EARMARK_DEBUG") and not isinstance(error, EarmarkError):
             raise
-        sys.stdout.flush()
-        os._exit(stop.code)
+        if not stopping.heard:  # A library may turn the interrupt into an error of its own.
+            tell(f"error: {_explained(error)}")
+        return 2
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, EarmarkError):
+        return str(error)
+    if isinstance(error, MemoryError) or "can't start new thread" in str(error):
+        return "There is too little memory. Free some, or give fewer --workers or a smaller input."
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: cannot be used ({error.strerror}). Check the path, its rights and the room there."
+    cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+    return f"unexpected {cause}. Set EARMARK_DEBUG=1 to see where, and please report it."

@@ -1,6 +1,5 @@
 """`earmark recipe`"""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,8 +7,9 @@ import typer
 
 from earmark.cli import common
 from earmark.cli.faces import FaceModel
-from earmark.cli.train import Device, Scale, require_torch, stages
-from earmark.errors import EarmarkError
+from earmark.cli.printing import show, show_json, tell
+from earmark.cli.train import Device, Scale, stages
+from earmark.errors import EarmarkError, require_extra
 
 
 def recipe(
@@ -44,7 +44,7 @@ def recipe(
 
     A bad file is named and left out, and the exit status is then 2.
     """
-    require_torch()
+    require_extra("train")
     from earmark.recipes import run_recipe
 
     with stages() as progress:
@@ -64,8 +64,8 @@ def recipe(
             progress=progress,
         )
     if json:
-        common.print_json({"report": str(output / "report.html"), **report.as_json()})
+        show_json({"report": str(output / "report.html"), **report.as_json()})
     else:
-        print(report.as_markdown())
-        print(f"Wrote {output / 'report.html'}.", file=sys.stderr)
+        show(report.as_markdown())
+        tell(f"Wrote {output / 'report.html'}.")
     common.report_failures([EarmarkError(message) for message in report.failures])

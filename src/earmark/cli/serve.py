@@ -7,9 +7,7 @@ import typer
 
 from earmark.cli import common
 from earmark.cli.gallery import GalleryModel
-from earmark.errors import EarmarkError
-
-EXTRA = ("fastapi", "python_multipart", "uvicorn")
+from earmark.errors import require_extra
 
 
 def serve(
@@ -32,7 +30,7 @@ def serve(
         Path | None,
         typer.Option(metavar="FILE.pem", help="Serve HTTPS, with the certificate and the key in this file."),
     ] = None,
-    max_upload: Annotated[float, typer.Option(metavar="MB", min=0.01, help="The largest request.")] = 4000,
+    max_upload: Annotated[float, typer.Option(metavar="MB", min=0.01, max=10**7, help="The largest request.")] = 4000,
     max_hours: Annotated[float, typer.Option(metavar="HOURS", min=0.001, max=48, help="The longest recording.")] = 8,
     max_queue: Annotated[int, typer.Option(metavar="N", min=1, help="The most requests at once.")] = 256,
     float32: common.Float32 = False,
@@ -42,12 +40,7 @@ def serve(
 
     It runs until Ctrl-C or SIGTERM, and then finishes the requests that it has accepted.
     """
-    from importlib.util import find_spec
-
-    if not all(map(find_spec, EXTRA)):
-        raise EarmarkError(
-            "The service needs FastAPI and uvicorn. Install them with: pip install '.[serve]' in Earmark's folder"
-        )
+    require_extra("serve")
     from earmark.service import server
     from earmark.service.access import Access
     from earmark.service.limits import Limits

@@ -4,14 +4,14 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from enum import StrEnum
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from earmark.cli.common import AllowCommands, Cluster, Json, print_json, progress_bar, report_failures
-from earmark.errors import EarmarkError
+from earmark.cli.common import AllowCommands, Cluster, Json, report_failures
+from earmark.cli.printing import progress_bar, show_either, tell
+from earmark.errors import EarmarkError, require_extra
 
 Scale = StrEnum("Scale", ["smoke", "small", "paper"])
 Device = StrEnum("Device", ["auto", "cpu", "cuda"])
@@ -19,7 +19,7 @@ Device = StrEnum("Device", ["auto", "cpu", "cuda"])
 
 def train(
     inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="Folders of speakers, Kaldi data directories or lists.")
+        list[str], typer.Argument(metavar="INPUT...", help="Folders of speakers, Kaldi data directories or lists.")
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The new model folder.")],
     system: Annotated[
@@ -62,7 +62,7 @@ def train(
     from earmark.formats.inputs import find_clips
     from earmark.model.folder import check_model_path
 
-    require_torch()
+    require_extra("train")
     check_model_path(output)
     output = output.resolve()
     if work and work.resolve().is_relative_to(output):
@@ -87,21 +87,14 @@ def train(
     write_training_report(output / "report.html", output.name, outcome, chosen)
     if work is None:
         shutil.rmtree(scratch, ignore_errors=True)
-    if json:
-        print_json({"model": str(output), **outcome.facts, "eer": outcome.eers})
-    else:
-        print(*(f"{name.replace('_', ' ')}: {value}" for name, value in outcome.facts.items()), sep="\n")
-        for name, value in outcome.eers.items():
-            print(f"EER, {name}: {value:.2f}%")
-        print(f"Wrote {output}. Its report.html has the curves.")
+    show_either(
+        json,
+        {"model": str(output), **outcome.facts, "eer": outcome.eers},
+        *(f"{name.replace('_', ' ')}: {value}" for name, value in outcome.facts.items()),
+        *(f"EER, {name}: {value:.2f}%" for name, value in outcome.eers.items()),
+        f"Wrote {output}. Its report.html has the curves.",
+    )
     report_failures([EarmarkError(message) for message in outcome.failures])
-
-
-def require_torch() -> None:
-    if not (find_spec("torch") and find_spec("onnx")):
-        raise EarmarkError(
-            "Training needs PyTorch and ONNX. Install them with: pip install '.[train]' in Earmark's folder"
-        )
 
 
 @contextmanager
@@ -116,7 +109,7 @@ def stages() -> Iterator[Callable[[str, int, int], None]]:
                 bars.clear()
                 bars[title] = stack.enter_context(progress_bar(title))
                 if not sys.stderr.isatty():
-                    print(f"{title}: {done} of {total}", file=sys.stderr, flush=True)
+                    tell(f"{title}: {done} of {total}")
             bars[title](done, total)
 
         yield report

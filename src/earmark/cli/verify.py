@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from earmark.cli.common import FALSE_ACCEPTS_HELP, Float32, Json, ModelName, Vad, print_json
+import earmark
+from earmark.cli.common import FALSE_ACCEPTS_HELP, Float32, Json, ModelName, Vad, Workers
 from earmark.cli.faces import BoxList, FaceModel, Faces, FaceSystem, both_llrs, face_options
+from earmark.cli.printing import show_either
 from earmark.errors import EarmarkError
 
 if TYPE_CHECKING:
@@ -37,13 +39,13 @@ def verify(
     box: BoxList = None,
     vad: Vad = True,
     float32: Float32 = False,
+    workers: Workers = None,
     json: Json = False,
 ) -> None:
     """Say whether two recordings are of the same speaker.
 
     The exit status is 0 for the same speaker, 1 for different speakers and 2 for an error.
     """
-    from earmark.api import Gallery, Model, load
     from earmark.report.words import in_words
     from earmark.tasks.score import require_calibration
     from earmark.tasks.verify import score_name
@@ -57,8 +59,8 @@ def verify(
         raise EarmarkError("With --gallery the face is already enrolled. Leave out --box.")
     both: dict[str, Any] = {"false_accepts": false_accepts, "channel": channels, "start": starts, "end": ends}
     one: dict[str, Any] = {"false_accepts": false_accepts, "channel": channels[1], "start": starts[1], "end": ends[1]}
-    known = None if gallery is None else Gallery(gallery, model, float32=float32)
-    loaded = load(model, float32=float32) if known is None else cast(Model, known.model)
+    known = None if gallery is None else earmark.Gallery(gallery, model, workers=workers, float32=float32)
+    loaded = earmark.load(model, workers=workers, float32=float32) if known is None else known.model
     if faces:
         from earmark.formats.boxes import Box
 
@@ -68,36 +70,29 @@ def verify(
         else:
             people = known.with_faces(**engine)
             judge, seen = people.judge, people.verify(a, b, vad=vad, multi_speaker=multi_speaker, **one)
-        _print_with_faces(seen, json)
+        show_either(json, seen.as_json(), _with_faces_in_words(seen))
         if seen.llr is None:
             judge.require_calibration()
         raise typer.Exit(0 if seen.same else 1)
     if known is None:
         verdict = loaded.verify(Path(a), b, vad=vad, multi_speaker=multi_speaker, **both)
     else:
-        verdict = known.verify_among(a, b, **one) if multi_speaker else known.verify(a, b, vad=vad, **one)
+        verdict = known.verify(a, b, vad=vad, multi_speaker=multi_speaker, **one)
     if verdict.llr is None:
         name = score_name(loaded.data)
-        if json:
-            print_json({name: verdict.score, "speech_seconds": verdict.speech_seconds})
-        else:
-            print(f"{name} {verdict.score:.3f}")
+        show_either(
+            json, {name: verdict.score, "speech_seconds": verdict.speech_seconds}, f"{name} {verdict.score:.3f}"
+        )
     require_calibration(loaded.data)
-    if json:
-        print_json(verdict.as_json())
-    else:
-        print(in_words(verdict))
+    show_either(json, verdict.as_json(), in_words(verdict))
     raise typer.Exit(0 if verdict.same else 1)
 
 
-def _print_with_faces(verdict: "AvVerdict", json: bool) -> None:
-    if json:
-        print_json(verdict.as_json())
-    elif verdict.llr is None:
-        print(f"face cosine {verdict.face_cosine:.3f}")
-    else:
-        decision = "same person" if verdict.same else "different people"
-        print(f"{decision}: LLR {verdict.llr:.1f}, threshold {verdict.threshold:.1f}\n{both_llrs(verdict)}")
+def _with_faces_in_words(verdict: "AvVerdict") -> str:
+    if verdict.llr is None:
+        return f"face cosine {verdict.face_cosine:.3f}"
+    decision = "same person" if verdict.same else "different people"
+    return f"{decision}: LLR {verdict.llr:.1f}, threshold {verdict.threshold:.1f}\n{both_llrs(verdict)}"
 
 
 def _pair(option: str, values: Sequence[Value]) -> tuple[Value, Value]:

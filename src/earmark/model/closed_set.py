@@ -11,7 +11,16 @@ from earmark.backend.certainty import Certainty
 from earmark.errors import ModelError
 from earmark.frontend.scattering import ScatteringSettings
 from earmark.frontend.windows import Windows
-from earmark.model.folder import CLOSED_SET, FORMAT, MANIFEST, check_model_path, read_manifest, undamaged
+from earmark.model.folder import (
+    CLOSED_SET,
+    FORMAT,
+    MANIFEST,
+    check_model_path,
+    folder_of,
+    read_checked,
+    read_manifest,
+    undamaged,
+)
 from earmark.output import whole
 
 GRAPH = "graph.onnx"
@@ -40,30 +49,23 @@ def write_closed_set(path: Path, model: ClosedSetModel) -> None:
 
 def is_closed_set(path: Path) -> bool:
     """Whether `path` is such a folder, or its manifest."""
-    return (_folder(path) / MANIFEST).is_file() and read_manifest(_folder(path)).get("kind") == CLOSED_SET
+    return (folder_of(path) / MANIFEST).is_file() and read_manifest(folder_of(path)).get("kind") == CLOSED_SET
 
 
 def read_closed_set(path: Path) -> ClosedSetModel:
-    manifest = read_manifest(folder := _folder(path))
+    manifest = read_manifest(folder := folder_of(path))
     if manifest.get("kind") != CLOSED_SET:
         raise ModelError(
             f"{folder}: is not a closed-set model, and knows nobody. Enrol people in a gallery with `earmark enroll`."
         )
     with undamaged(folder / MANIFEST):
-        stored, sha256 = manifest["windows"], manifest["sha256"][GRAPH]
+        stored, sha256 = manifest["windows"], str(manifest["sha256"][GRAPH])
         scattering = stored["scattering"] and ScatteringSettings(**stored["scattering"])
         windows = Windows(float(stored["seconds"]), float(stored["hop"]), scattering)
         certainty = Certainty(**{name: float(value) for name, value in manifest["certainty"].items()})
         name, speakers, card = str(manifest["name"]), [*map(str, manifest["speakers"])], dict(manifest["card"])
-    with undamaged(folder / GRAPH) as file:
-        if hashlib.sha256(graph := file.read_bytes()).hexdigest() != sha256:
-            raise ValueError("it has the wrong hash")
-    return ClosedSetModel(name, speakers, windows, graph, certainty, card)
+    return ClosedSetModel(name, speakers, windows, read_checked(folder / GRAPH, sha256), certainty, card)
 
 
 def about_closed_set(model: ClosedSetModel) -> dict[str, Any]:
     return {"name": model.name, "kind": CLOSED_SET, **model.card, "speakers": list(model.speakers)}
-
-
-def _folder(path: Path) -> Path:
-    return path.parent if path.name == MANIFEST else path

@@ -6,17 +6,17 @@ import json
 import os
 from dataclasses import asdict, dataclass
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 from earmark.backend.face_calibration import FaceCalibration, FaceSystem
 from earmark.backend.store import from_data
-from earmark.errors import ModelError
+from earmark.errors import ModelError, require_extra
 from earmark.extractors.face_recipe import Recipe, recipe_of
 from earmark.extractors.faces import EngineSpec, FaceEngine
 from earmark.formats.text import PathLike, absolute, exists, reading
 from earmark.model.download import Source, fetch
 from earmark.model.folder import ModelData
+from earmark.model.names import user_path
 from earmark.output import cache_folder, whole
 
 DLIB = "dlib"
@@ -76,12 +76,11 @@ DLIB_ID = hashlib.sha256("".join(each.sha256 for each in DLIB_FILES).encode()).h
 
 def open_face_model(model: PathLike | None = None) -> EngineSpec:
     """Open `dlib`, a folder with dlib's two files, or a folder with YuNet and an embedder as ONNX files."""
-    if not all(map(find_spec, ("dlib", "cv2", "PIL"))):
-        raise ModelError("Faces need dlib and OpenCV. Install them with: pip install '.[faces]' in Earmark's folder")
+    require_extra("faces")
     model = model or os.environ.get("EARMARK_FACE_MODEL") or DLIB
     if model == DLIB:
         return EngineSpec(DLIB_ID, DLIB, partial(_load_dlib, None), DLIB_LINK, DLIB_FOLLOW)
-    path = absolute(Path(model).expanduser())
+    path = absolute(user_path(model))
     if not exists(path):
         raise ModelError(f"{model}: is not a face model's name, and does not exist. Give {DLIB} or a folder.")
     folder = path if path.is_dir() else path.parent

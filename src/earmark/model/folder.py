@@ -1,6 +1,7 @@
 """The model folder: plain data that every later release must open. docs/models.md has the format."""
 
 import hashlib
+import io
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,11 +22,14 @@ from earmark.extractors.spec import ExtractorSpec, Parts, extractor_id
 from earmark.extractors.tape import Layout
 from earmark.frontend.features import FeatureSettings
 from earmark.model.download import PUBLISHED_CAMPPLUS
-from earmark.output import is_taken, whole
+from earmark.output import check_writable, is_taken, whole
 
 FORMAT = 1
 MANIFEST = "model.json"
+SCORING = "scoring.npz"
 CLOSED_SET = "closed-set"  # The manifest's `kind`, in the folders of closed_set.py.
+LARGEST_FILE = 2**31  # ONNX's own limit.
+LARGEST_MANIFEST = 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +53,7 @@ def check_model_path(path: str | os.PathLike[str]) -> None:
     """Refuse a place that `write_model` would refuse, before any work is spent."""
     if is_taken(path):
         raise ModelError(f"{path}: already exists, and a model never replaces anything. Name a new folder.")
+    check_writable(Path(path, MANIFEST))
 
 
 def write_model(path: str | os.PathLike[str], model: ModelData, *, complete: bool = False) -> None:
@@ -77,17 +82,24 @@ def write_model(path: str | os.PathLike[str], model: ModelData, *, complete: boo
             manifest["multi_speaker"] = describe(model.multi_speaker, "multi_speaker")
         if model.faces:
             manifest["faces"] = [describe(each, "faces") for each in model.faces]
+        np.savez(draft / SCORING, allow_pickle=False, **arrays)
+        manifest["sha256"] = {SCORING: hashlib.sha256((draft / SCORING).read_bytes()).hexdigest()}
         text = json.dumps(manifest | {"systems": systems, "calibration": calibration}, indent=1)
         (draft / MANIFEST).write_text(text + "\n", encoding="utf-8")
-        np.savez(draft / "scoring.npz", allow_pickle=False, **arrays)
+
+
+def folder_of(path: Path) -> Path:
+    """A model may be given as its folder or as its manifest."""
+    return path.parent if path.name == MANIFEST else path
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
-    path = folder / MANIFEST
-    if not path.exists():
+    with undamaged(path := folder / MANIFEST):
+        found = path.is_file()
+    if not found:
         raise ModelError(f"{folder}: is not a model folder, since it has no {MANIFEST}. Check the path.")
     with undamaged(path):
-        manifest = json.loads(path.read_bytes())
+        manifest = json.loads(read_checked(path, most=LARGEST_MANIFEST))
         if manifest["format"] > FORMAT:
             raise ModelError(f"{path}: has format {manifest['format']}, and this Earmark reads {FORMAT}. Upgrade it.")
     return manifest
@@ -100,8 +112,11 @@ def read_model(folder: Path) -> ModelData:
             f"{folder}: is a closed-set model, which only names its own speakers. "
             "Give it to `earmark identify` in place of a gallery, or to earmark.Identifier."
         )
-    with undamaged(folder / "scoring.npz") as file:
-        arrays = dict(np.load(file))
+    with undamaged(folder / MANIFEST):
+        # Another model's arrays would often fit, and give wrong scores. The earliest folders have no hash.
+        sha256 = manifest["sha256"][SCORING] if "sha256" in manifest else None
+    with undamaged(folder / SCORING) as file:
+        arrays = _arrays(read_checked(file, sha256))
     with undamaged(path := folder / MANIFEST):
         systems = [
             System(
@@ -152,15 +167,14 @@ def _read_extractor(folder: Path, data: Any, wanted_id: str) -> ExtractorSpec | 
     hashes, foreign = dict(data["sha256"]), kind == "network" and not layout
 
     def checked(name: str) -> bytes:
-        with undamaged(folder / name) as path:
-            if hashlib.sha256(content := path.read_bytes()).hexdigest() != hashes[name]:
-                raise ValueError("it has the wrong hash")
-        return content
+        with undamaged(folder.with_name(MANIFEST)):
+            sha256 = str(hashes[name])
+        return read_checked(folder / name, sha256)
 
     def parts() -> Parts:
         graph = checked("graph.onnx") if kind == "network" else b""
         with undamaged(folder / "weights.npz") as path:
-            weights = {} if foreign else dict(np.load(path))
+            weights = {} if foreign else _arrays(read_checked(path))
             if (foreign_id(graph, features) if foreign else extractor_id(weights, features)) != wanted_id:
                 raise ValueError("the weights or the feature settings were changed")
         return Parts(graph, weights, layout, checked("int8.npz") if "int8.npz" in hashes else None)
@@ -168,10 +182,27 @@ def _read_extractor(folder: Path, data: Any, wanted_id: str) -> ExtractorSpec | 
     return ExtractorSpec(wanted_id, features, parts, dict(data["network"]), kind)
 
 
+def read_checked(path: Path, sha256: str | None = None, *, most: int = LARGEST_FILE) -> bytes:
+    """One file of a model."""
+    with undamaged(path):
+        if path.stat().st_size > most or not path.is_file():
+            raise ValueError(f"it is not a file of at most {most >> 20:,} MB")
+        content = path.read_bytes()
+        if sha256 is not None and hashlib.sha256(content).hexdigest() != sha256:
+            raise ValueError("it has the wrong hash")
+    return content
+
+
+def _arrays(content: bytes) -> dict[str, np.ndarray]:
+    return dict(np.lib.npyio.NpzFile(io.BytesIO(content)))  # Of anything else, `np.load` would say to unpickle it.
+
+
 @contextmanager
 def undamaged(path: Path) -> Iterator[Path]:
     try:
         yield path
+    except PermissionError as error:
+        raise ModelError(f"{path}: cannot be read ({error.strerror}). Check who may read the model.") from error
     except Exception as error:  # Damage surfaces from JSON, zipfile and NumPy, in many types.
         if isinstance(error, EarmarkError) and str(error).startswith(str(path)):
             raise

@@ -10,12 +10,11 @@ from earmark.errors import ModelError
 from earmark.extractors import campplus
 from earmark.extractors.foreign import foreign_spec
 from earmark.extractors.spec import WPE, ExtractorSpec
-from earmark.formats.text import exists
-from earmark.model.folder import MANIFEST, ModelData, System, read_model
+from earmark.formats.text import absolute, exists
+from earmark.model.folder import LARGEST_FILE, MANIFEST, SCORING, ModelData, System, folder_of, read_model
 
 DEFAULT = "campplus"
 NAMED = {name: Path(__file__).with_name(name) for name in ("campplus", "builtin")}
-LARGEST_FILE = 2**31  # ONNX's own limit.
 
 
 def open_model(model: str | os.PathLike[str] | None = None) -> ModelData:
@@ -23,14 +22,14 @@ def open_model(model: str | os.PathLike[str] | None = None) -> ModelData:
 
     `+wpe` after any of them adds dereverberation.
     """
-    model = model or os.environ.get("EARMARK_MODEL") or DEFAULT
+    model = _chosen(model)
     if (plain := without_wpe(model)) != model:
         return _with_wpe(open_model(plain))
     if isinstance(model, str) and model in NAMED:
         return read_model(NAMED[model])
-    path = Path(model).expanduser()
-    if path.is_dir() or path.name == MANIFEST:
-        return read_model(path if path.is_dir() else path.parent)
+    path = user_path(model)
+    if path.name == MANIFEST or os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` raises where it may not look)
+        return read_model(folder_of(path))
     spec = _read_file(path)
     if spec.id != campplus.ID:
         return ModelData(path.stem, [System(spec, spec.id, Backend())])
@@ -38,12 +37,35 @@ def open_model(model: str | os.PathLike[str] | None = None) -> ModelData:
     return replace(named, systems=[replace(named.systems[0], extractor=spec)])
 
 
+def model_source(model: str | os.PathLike[str] | None) -> str:
+    """The name or the whole path that opens `model` again, from any folder."""
+    model = _chosen(model)
+    return str(model if without_wpe(model) in NAMED else absolute(user_path(model)))
+
+
+def model_files(source: str) -> list[Path]:
+    """What the model at `source` is read from, which no output may replace."""
+    plain = os.fspath(without_wpe(source))
+    path = NAMED.get(plain) or folder_of(Path(plain))
+    return [path, path / MANIFEST, path / SCORING, *path.glob("extractor*/*")]
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (`Path.expanduser` raises where there is no such home)
+
+
 def without_wpe(model: str | os.PathLike[str]) -> str | os.PathLike[str]:
     """`model` less its `+wpe`, unless that is part of the name of a file or a folder."""
     plain = os.fspath(model).removesuffix(WPE) or model
     if isinstance(model, str) and plain in NAMED:
         return plain
-    return model if plain == os.fspath(model) or exists(Path(model).expanduser()) else Path(plain)
+    return model if plain == os.fspath(model) or exists(user_path(model)) else Path(plain)
+
+
+def _chosen(model: str | os.PathLike[str] | None) -> str | os.PathLike[str]:
+    if model == "":  # As from `--model "$UNSET"`, which must not pass for the default.
+        raise ModelError(f"The model's name is empty. Give {' or '.join(NAMED)}, a model folder or a model file.")
+    return model or os.environ.get("EARMARK_MODEL") or DEFAULT
 
 
 def _with_wpe(model: ModelData) -> ModelData:

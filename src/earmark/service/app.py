@@ -11,7 +11,7 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from earmark.api import Gallery
+from earmark.api.gallery import Gallery
 from earmark.errors import EarmarkError
 from earmark.report.words import STRENGTHS
 from earmark.service import people, recordings, results

@@ -62,6 +62,9 @@ class Query(Embed):
     false_accepts: Share = FALSE_ACCEPTS
     multi_speaker: Several = False
 
+    def options(self) -> dict[str, Any]:
+        return self.part() | {"false_accepts": self.false_accepts, "vad": self.vad, "multi_speaker": self.multi_speaker}
+
 
 class VerifyPerson(Query):
     name: Name

@@ -4,12 +4,11 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import cast
 
 from anyio import from_thread
 from fastapi import HTTPException, Request, Response, UploadFile
 
-from earmark.api import Gallery, Model
+from earmark.api.gallery import Gallery
 from earmark.audio.upload import Upload
 from earmark.errors import collecting_warnings
 from earmark.service.answers import answer
@@ -43,7 +42,7 @@ class Job:
 
     def __init__(self, request: Request, warnings: list[str], stack: ExitStack) -> None:
         self._request, self._warnings, self._stack, self._desk = request, warnings, stack, desk_of(request)
-        self.gallery, self.model = self._desk.gallery, cast(Model, self._desk.gallery.model)
+        self.gallery, self.model = self._desk.gallery, self._desk.gallery.model
         self._seconds: list[tuple[float, float]] = []  # For each upload: read, and in all.
         self._is_long = self._waits = False
         if name := request.headers.get("x-job-id"):

@@ -7,15 +7,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, File, Form, Request, Response
 
-from earmark.audio.reading import Part, describe
-from earmark.errors import warn
-from earmark.formats.clip import Clip
 from earmark.service import forms, results
 from earmark.service.answers import answer
 from earmark.service.jobs import desk_of, working
 from earmark.service.recordings import gives
 from earmark.service.tickets import read_ticket
-from earmark.tasks.diarize_enrol import several_voices
 
 router = APIRouter(tags=["people"])
 
@@ -25,12 +21,8 @@ def enroll(request: Request, form: Annotated[forms.Enroll, File()]) -> Response:
     """Add recordings, or a speaker of a diarized one, to a person. A bad file among good ones is a warning."""
     with working(request) as job:
         files, voices = [job.audio(file) for file in form.audio], [read_ticket(form.voice)] if form.voice else []
-        clips = [Clip(describe(file), file, Part(**form.part())) for file in files]
-        # Checked first, so that a request that is refused or abandoned on the way has stored nothing.
-        doubts = several_voices(job.model, clips) if form.check_voices else []
-        enrolled = job.gallery.enroll(form.name, *files, *voices, vad=form.vad, **form.part())
-        for doubt in doubts if enrolled.added else ():
-            warn(doubt)
+        options = {"vad": form.vad, "check_voices": form.check_voices, **form.part()}
+        enrolled = job.gallery.enroll(form.name, *files, *voices, **options)
         return job.answer(enrolled.as_json()[0])
 
 

@@ -1,6 +1,5 @@
 """The routes that take recordings and change nothing."""
 
-from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, File, HTTPException, Request, Response
@@ -46,9 +45,7 @@ def verify_person(request: Request, form: Annotated[forms.VerifyPerson, File()])
     """Say whether a recording is of one enrolled person."""
     with working(request) as job:
         require_calibration(job.model.data)
-        judge = job.gallery.verify_among if form.multi_speaker else partial(job.gallery.verify, vad=form.vad)
-        verdict = judge(form.name, job.audio(form.audio), false_accepts=form.false_accepts, **form.part())
-        return job.answer(verdict.as_json())
+        return job.answer(job.gallery.verify(form.name, job.audio(form.audio), **form.options()).as_json())
 
 
 @router.post("/identify", response_model=results.Identity)
@@ -56,8 +53,7 @@ def identify(request: Request, form: Annotated[forms.Identify, File()]) -> Respo
     """Name the speaker, or say that it is nobody known."""
     with working(request) as job:
         name = describe(audio := job.audio(form.audio))
-        search = job.gallery.identify_among if form.multi_speaker else partial(job.gallery.identify, vad=form.vad)
-        identity = search(audio, false_accepts=form.false_accepts, runners_up=form.runners_up, **form.part())
+        identity = job.gallery.identify(audio, runners_up=form.runners_up, **form.options())
         return job.answer({"file": name, "id": name, **identity.as_json()})
 
 

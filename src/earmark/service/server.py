@@ -12,7 +12,7 @@ import uvicorn
 from threadpoolctl import threadpool_limits
 
 import earmark.audio.ffmpeg  # noqa: F401 (the first request should not wait for it)
-from earmark.api import Gallery
+from earmark.api.gallery import Gallery
 from earmark.errors import EarmarkError, warn
 from earmark.formats.clip import Clip
 from earmark.formats.gallery import writing

@@ -17,10 +17,11 @@ from earmark.formats.clip import Clip
 from earmark.formats.text import PathLike
 from earmark.model.faces import face_calibration
 from earmark.model.folder import ModelData
+from earmark.tasks.clips import clip_of, usable
 from earmark.tasks.faces import Watcher, best_cosines
 from earmark.tasks.gallery_model import Loaded
 from earmark.tasks.multi_speaker import verify_among
-from earmark.tasks.observe import Observed, observe, observe_one
+from earmark.tasks.observe import Observed, observe
 from earmark.tasks.score import Enrolments, require_calibration
 from earmark.tasks.shards import Progress
 from earmark.tasks.verify import FALSE_ACCEPTS, Verdict, compare, two_parts
@@ -75,7 +76,7 @@ class AudioVisual:
 
     def people(self, video: Audio, *, start: float = 0.0, end: float | None = None) -> list[Track]:
         """A cluster for each face in a video or a photograph, the most prominent first."""
-        return self.watcher.people(Clip(describe(video), video, Part(None, start, end)))
+        return self.watcher.people(clip_of(video, None, start, end))
 
     def verify(
         self,
@@ -92,10 +93,12 @@ class AudioVisual:
     ) -> AvVerdict:
         """Say whether the person of `a` is in `b`, which may show others too. `boxes` marks their face in `a`."""
         self.check(false_accepts)
-        parts = two_parts(channel, start, end)
-        clips = [Clip(describe(side), side, part) for side, part in zip((a, b), parts, strict=True)]
+        names = describe(a), describe(b)
+        if names[0] == names[1]:  # Boxes and messages go by name, and one file or two file objects share theirs.
+            names = f"{names[0]} (A)", f"{names[1]} (B)"
+        clips = [Clip(*side) for side in zip(names, (a, b), two_parts(channel, start, end), strict=True)]
         several = [False, multi_speaker]
-        enrol, test = map(observe_one, observe(self.model, self.watcher, clips, several, {clips[0].id: boxes}, vad))
+        enrol, test = map(usable, observe(self.model, self.watcher, clips, several, {clips[0].id: boxes}, vad))
         voice, data = None, self.model.data
         if enrol.voices and test.voices and multi_speaker:
             voice = verify_among(data, test.voices, lambda v, s: compare(data, enrol.voices[0], v, s), false_accepts)
@@ -147,12 +150,21 @@ class AudioVisual:
     ) -> "AvScored":
         """Like `Model.score`, with each trial's `voice` and `face` LLR too. `boxes` marks the faces to enrol."""
         from earmark.tasks.audio_visual_trials import gather
+        from earmark.tasks.trial_clips import TrialList
 
         calibration = self.require_calibration()
         if false_accepts is not None:
             check_share(false_accepts)
-        how = Part(channel, start, end), vad, multi_speaker, false_accepts, progress
-        evidence = gather(self.model, self.watcher, trials, root, enrolments, boxes, *how)
+        evidence = gather(
+            self.model,
+            self.watcher,
+            TrialList(trials, root, enrolments, Part(channel, start, end)),
+            boxes=boxes,
+            vad=vad,
+            multi_speaker=multi_speaker,
+            false_accepts=false_accepts,
+            progress=progress,
+        )
         return evidence.fused(calibration, false_accepts)
 
     def calibrate(
@@ -166,12 +178,10 @@ class AudioVisual:
         progress: Progress | None = None,
     ) -> ModelData:
         """The model with a face calibration and a fusion that are fitted to labelled trials."""
-        from earmark.formats.trials import Trials, read_trials
         from earmark.tasks.audio_visual_trials import gather
+        from earmark.tasks.trial_clips import TrialList
 
         require_calibration(self.model.data)
-        if not isinstance(trials, Trials):
-            read_trials(trials, labelled=True)  # Refuses a list without labels before the work.
-        how = Part(), True, multi_speaker, None, progress
-        evidence = gather(self.model, self.watcher, trials, root, enrolments, boxes, *how)
+        listed = TrialList(trials, root, enrolments, labelled=True)
+        evidence = gather(self.model, self.watcher, listed, boxes=boxes, multi_speaker=multi_speaker, progress=progress)
         return evidence.calibrated(self.model.data, self.watcher)

@@ -1,19 +1,15 @@
 """Score a list of trials by voice and face."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
-from earmark.audio.reading import Part
 from earmark.backend.face_calibration import FaceCalibration, fused_thresholds
 from earmark.errors import AudioError, EarmarkError, FitError, warn
 from earmark.formats.boxes import Box, boxes_for
-from earmark.formats.labels import read_enrolments
 from earmark.formats.text import PathLike
-from earmark.formats.trials import Trials, read_trials
+from earmark.formats.trials import Trials
 from earmark.formats.voiceprint import Voiceprints
 from earmark.model.folder import ModelData
 from earmark.tasks.faces import Faces, Watcher, best_cosines, mean_face
@@ -21,18 +17,15 @@ from earmark.tasks.gallery_model import Loaded
 from earmark.tasks.multi_speaker import scores_and_thresholds
 from earmark.tasks.observe import Observed, observe
 from earmark.tasks.score import Enrolments, score_trials, trial_thresholds
+from earmark.tasks.score_list import Scored
 from earmark.tasks.shards import Progress
-from earmark.tasks.trial_clips import by_channel, clip_ids, find_trial_clips
+from earmark.tasks.trial_clips import TrialList
 
 
 @dataclass(frozen=True, eq=False)
-class AvScored:
-    """The outcome of N trials. One with a bad file, or whose sides have nothing in common, scores 0 and is rejected."""
+class AvScored(Scored):
+    """`scores` are the fused LLRs. A trial whose sides have nothing in common scores 0 and is rejected."""
 
-    trials: Trials
-    scores: np.ndarray  # (N,) The fused LLRs.
-    accepted: np.ndarray | None  # (N,) bool, if `false_accepts` was given.
-    failures: dict[str, EarmarkError]  # By clip.
     voice: np.ndarray  # (N,) LLRs, NaN where a side has no speech.
     face: np.ndarray  # (N,) LLRs, NaN where a side has no face.
     missing: list[str]  # What each video lacks, in words.
@@ -72,23 +65,16 @@ class Evidence:
 def gather(
     model: Loaded,
     watcher: Watcher,
-    trials: PathLike | Trials,
-    root: PathLike | None,
-    enrolments: PathLike | Enrolments | None,
-    boxes: PathLike | Mapping[str, Sequence[Box]] | None,
-    part: Part,
-    vad: bool,
-    multi_speaker: bool,
-    false_accepts: float | None,
-    progress: Progress | None,
+    listed: TrialList,
+    *,
+    boxes: PathLike | Mapping[str, Sequence[Box]] | None = None,
+    vad: bool = True,
+    multi_speaker: bool = False,
+    false_accepts: float | None = None,
+    progress: Progress | None = None,
 ) -> Evidence:
     """Watch and hear each file of the trials once, and compare the sides."""
-    folder = Path(root or ("" if isinstance(trials, Trials) else Path(trials).parent))
-    listed = trials if isinstance(trials, Trials) else read_trials(trials)
-    keyed, sides = by_channel(listed)
-    models = read_enrolments(enrolments) if isinstance(enrolments, str | os.PathLike) else enrolments or {}
-    clips = {clip.id: clip for clip in find_trial_clips(clip_ids(keyed, models), sides, folder, part)}
-    enrol_ids = clip_ids(replace(keyed, test_ids=[]), models)
+    keyed, clips, enrol_ids = listed.keyed, listed.clips, listed.enrolled_ids
     # Each is a clip and whether it is split into speakers.
     roles = list(dict.fromkeys([*((i, False) for i in enrol_ids), *((i, multi_speaker) for i in keyed.test_ids)]))
     chosen, several = [clips[name] for name, _ in roles], [split for _, split in roles]
@@ -103,7 +89,7 @@ def gather(
     missing = [note for each in enrolled.values() for note in each.surprises(enrolling=True)]
     missing += [note for each in tests.values() for note in each.surprises()]
     # A model with a bad clip is not scored at all, as without faces.
-    groups = {name: models.get(name) or [name] for name in keyed.enrol_ids}
+    groups = {name: listed.enrolments.get(name) or [name] for name in keyed.enrol_ids}
     groups = {name: group if all(clip in enrolled for clip in group) else [] for name, group in groups.items()}
     voice, thresholds = _voice_llrs(model.data, keyed, groups, enrolled, tests, multi_speaker, false_accepts)
     seen = {name: each.faces for name, each in (*enrolled.items(), *tests.items())}
@@ -111,7 +97,7 @@ def gather(
     missing = [f"{note}, so its trials are scored on the rest" for note in missing]
     if lost := int(np.sum(np.isnan(voice) & np.isnan(cosines))):
         missing.append(f"{lost:,} of the trials have neither speech nor a face on both sides, and get LLR 0")
-    return Evidence(listed, voice, thresholds, cosines, chances, failures, list(dict.fromkeys(missing)))
+    return Evidence(listed.trials, voice, thresholds, cosines, chances, failures, list(dict.fromkeys(missing)))
 
 
 def face_cosines(

@@ -3,17 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
-from earmark.audio.reading import Audio, Part, describe
+from earmark.audio.reading import Audio
 from earmark.errors import AudioError
+from earmark.extractors.closed_set import Classifier
 from earmark.formats.clip import Clip
 from earmark.formats.text import PathLike
 from earmark.frontend.windows import RATE
 from earmark.model.closed_set import read_closed_set
 from earmark.model.folder import MANIFEST, undamaged
+from earmark.model.names import user_path
+from earmark.tasks.clips import clip_of, usable
 from earmark.tasks.embed import Progress
 from earmark.tasks.gallery_search import RUNNERS_UP, check_runners_up
 from earmark.tasks.spoken import spoken
@@ -46,9 +48,7 @@ class Identifier:
     """A closed-set model from `earmark train`. It always names somebody. Threads may share one."""
 
     def __init__(self, path: PathLike, *, workers: int | None = None) -> None:
-        from earmark.extractors.closed_set import Classifier  # Importing the API must not wait for OpenVINO.
-
-        self._workers, self.model = chosen_workers(workers), read_closed_set(path := Path(path).expanduser())
+        self._workers, self.model = chosen_workers(workers), read_closed_set(path := user_path(path))
         with undamaged(path if path.name == MANIFEST else path / MANIFEST):
             self._classifier = Classifier(self.model.graph, self.model.windows, self._workers)
             if self._classifier.shapes != (self.model.windows.shape, (len(self.speakers),)):
@@ -72,11 +72,8 @@ class Identifier:
         vad: bool = True,
     ) -> Ranking:
         """Rank the speakers for a path, a file object or `(samples, rate)`."""
-        clip = Clip(describe(audio), audio, Part(channel, start, end))
-        (result,) = self.identify_clips([clip], runners_up=runners_up, vad=vad)
-        if isinstance(result, AudioError):
-            raise result
-        return result
+        (result,) = self.identify_clips([clip_of(audio, channel, start, end)], runners_up=runners_up, vad=vad)
+        return usable(result)
 
     def identify_clips(
         self, clips: Sequence[Clip], *, runners_up: int = RUNNERS_UP, vad: bool = True, progress: Progress | None = None

@@ -21,8 +21,9 @@ from earmark.extractors.faces import EngineSpec, Face, FaceEngine
 from earmark.formats.boxes import Box
 from earmark.formats.clip import Clip
 from earmark.formats.pictures import Frame, Pictures, open_pictures
+from earmark.tasks.clips import usable
 from earmark.tasks.shards import Progress, over_clips
-from earmark.tasks.workers import threads, usual_workers
+from earmark.tasks.workers import chosen_workers, threads
 
 FRAME_RATES = {"sample": 1, "track": 5}
 PROMINENCE = 3  # Somebody is the subject of a clip if their face fills this many times as much of it as the next.
@@ -75,7 +76,7 @@ class Watcher:
     ) -> None:
         if system not in FRAME_RATES:
             raise EarmarkError(f"There is no face system {system!r}. Choose {' or '.join(FRAME_RATES)}.")
-        self.spec, self.system, self.workers = spec, system, workers or usual_workers()
+        self.spec, self.system, self.workers = spec, system, chosen_workers(workers)
         self._engine: FaceEngine | None = None
         self._loading, self._cluster = threading.Lock(), cluster
 
@@ -97,9 +98,7 @@ class Watcher:
 
     def people(self, clip: Clip) -> list[Track]:
         (faces,) = self.watch([clip])
-        if isinstance(faces, AudioError):
-            raise faces
-        return faces.people
+        return usable(faces).people
 
     def _watch_here(
         self, boxes: Mapping[str, Sequence[Box]], clips: Sequence[Clip], progress: Progress | None

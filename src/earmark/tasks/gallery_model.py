@@ -3,14 +3,16 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from earmark.errors import ModelError
-from earmark.formats.gallery import Tables
-from earmark.formats.text import PathLike, absolute, exists
+from earmark.formats.text import exists
 from earmark.model.folder import ModelData
-from earmark.model.names import DEFAULT, NAMED, open_model, without_wpe
+from earmark.model.names import NAMED, open_model, without_wpe
 from earmark.tasks.embed import Embedder
+
+if TYPE_CHECKING:
+    from earmark.formats.gallery import Tables
 
 
 class Loaded(Protocol):
@@ -23,17 +25,11 @@ class Loaded(Protocol):
     def embedders(self) -> list[Embedder]: ...
 
 
-def model_source(model: PathLike | None) -> str:
-    """The name or the whole path that opens `model` again, from any folder."""
-    model = model or os.environ.get("EARMARK_MODEL") or DEFAULT
-    return str(model if without_wpe(model) in NAMED else absolute(Path(model).expanduser()))
-
-
 def extractors_of(model: ModelData) -> list[str]:
     return [system.extractor_id for system in model.systems]
 
 
-def remembered_model(tables: Tables) -> str | None:
+def remembered_model(tables: "Tables") -> str | None:
     """What to open when no model is given. None for a new gallery, which takes the default.
 
     `EARMARK_MODEL` is only a default. It stands in for a named model, as on an offline machine, or for one that has

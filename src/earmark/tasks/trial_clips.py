@@ -1,15 +1,54 @@
 """Find the recordings that a list of trials names."""
 
+import os
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from earmark.audio.reading import Part
+from earmark.audio.reading import WHOLE, Part
 from earmark.formats.clip import Clip
 from earmark.formats.clip_list import find_file
-from earmark.formats.trials import Trials
+from earmark.formats.labels import read_enrolments
+from earmark.formats.text import PathLike
+from earmark.formats.trials import Trials, read_trials
 from earmark.tasks.score import Enrolments
+
+
+class TrialList:
+    """Trials with their enrolments and recordings. Paths start from `root`, or else from the list's folder."""
+
+    def __init__(
+        self,
+        trials: PathLike | Trials,
+        root: PathLike | None = None,
+        enrolments: PathLike | Enrolments | None = None,
+        part: Part = WHOLE,
+        *,
+        labelled: bool = False,
+    ) -> None:
+        self.trials = trials if isinstance(trials, Trials) else read_trials(trials, labelled=labelled)
+        self.enrolments = read_enrolments(enrolments) if isinstance(enrolments, str | os.PathLike) else enrolments or {}
+        self._folder, self._part = Path(root or ("" if isinstance(trials, Trials) else Path(trials).parent)), part
+
+    @cached_property
+    def _by_channel(self) -> tuple[Trials, dict[str, tuple[str, int]]]:
+        return by_channel(self.trials)
+
+    @property
+    def keyed(self) -> Trials:
+        """The trials, with the ids of `clips`: each side of a call has its own."""
+        return self._by_channel[0]
+
+    @property
+    def enrolled_ids(self) -> list[str]:
+        return clip_ids(replace(self.keyed, test_ids=[]), self.enrolments)
+
+    @cached_property
+    def clips(self) -> dict[str, Clip]:
+        found = find_trial_clips(clip_ids(self.keyed, self.enrolments), self._by_channel[1], self._folder, self._part)
+        return {clip.id: clip for clip in found}
 
 
 def by_channel(trials: Trials) -> tuple[Trials, dict[str, tuple[str, int]]]:
