@@ -15,7 +15,7 @@ import numpy as np
 
 import earmark
 from benchmarks.harness import EARMARK, EXAMPLES, Cost, missed, report, run
-from earmark.audio.reading import Part, read
+from earmark.audio.reading import read
 from earmark.backend.face_calibration import fused_thresholds
 from earmark.formats.clip import Clip
 from earmark.formats.inputs import find_clips
@@ -25,6 +25,7 @@ from earmark.metrics.detection import eer, measure
 from earmark.tasks.audio_visual import AudioVisual
 from earmark.tasks.audio_visual_trials import face_cosines, gather
 from earmark.tasks.faces import FRAME_RATES
+from earmark.tasks.trial_clips import TrialList
 from earmark.training.av_set import LOOKS, face_folders, read_photo
 from earmark.training.scenes import RATE, Actor, film, write_video
 from recipes.faces import cosines_of
@@ -97,8 +98,8 @@ def both_llrs(
     trials, cosines, chances = cosines_of(args.data, args.cache, split, judge.watcher)
     kept = args.cache / f"{split}-{judge.model.data.systems[0].extractor_id}.npz"
     if not kept.exists():
-        how = None, None, Part(), True, True, 0.01, None  # With --multi-speaker, at the usual false accepts.
-        heard = gather(judge.model, judge.watcher, trials, args.cache / split, *how)
+        listed = TrialList(trials, args.cache / split)
+        heard = gather(judge.model, judge.watcher, listed, multi_speaker=True, false_accepts=0.01)
         np.savez(kept, llrs=heard.voice, thresholds=heard.voice_thresholds)
     return trials, *np.load(kept).values(), judge.calibration.apply(cosines, chances)
 

@@ -1,5 +1,6 @@
 """Enrol from recordings that may hold several people."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
@@ -13,6 +14,7 @@ from earmark.formats.clip import Clip
 from earmark.formats.names import plain_name, unescape
 from earmark.formats.rttm import Turn, read_rttm
 from earmark.formats.text import PathLike
+from earmark.tasks.clips import usable
 from earmark.tasks.diarize import Settings, diarize_clips, diarize_heard, embed_groups
 from earmark.tasks.diarize_steps import listen
 from earmark.tasks.embed import Progress
@@ -26,9 +28,7 @@ SECOND_VOICE_SECONDS = 2.0
 def voice_of_speaker(model: Loaded, clip: Clip, label: str, rttm: PathLike | None = None) -> Voice:
     """The voice of one speaker where nobody else talks. The turns come from `rttm`, or else from default settings."""
     listed = None if rttm is None else _turns_of(clip, rttm)
-    (steps,) = listen(model.embedders[0], [clip])
-    if isinstance(steps, AudioError):
-        raise steps
+    (steps,) = map(usable, listen(model.embedders[0], [clip]))
     turns = diarize_heard(model, clip, steps, Settings()).turns if listed is None else listed
     labels, wanted = {plain_name(turn.speaker) for turn in turns}, plain_name(unescape(label))
     if wanted not in labels:
@@ -48,7 +48,8 @@ def several_voices(model: Loaded, clips: Sequence[Clip], progress: Progress | No
     """A warning for each clip that holds more than one person. Only files are checked: a pipe is read once."""
     if model.embedders[0].spec.kind == "ivector":  # It cannot tell.
         return []
-    files = [c for c in clips if isinstance(c.audio, Upload) or (isinstance(c.audio, Path) and c.audio.is_file())]
+    is_file = os.path.isfile  # `Path.is_file` raises for a name that is too long, or a folder that is closed.
+    files = [c for c in clips if isinstance(c.audio, Upload) or (isinstance(c.audio, Path) and is_file(c.audio))]
     with collecting_warnings():  # Enrolling them says what else is wrong.
         results = list(diarize_clips(model, files, Settings(), progress=progress if files[1:] else None))
     return [

@@ -15,6 +15,7 @@ from earmark.errors import AudioError, NoSpeechError
 from earmark.formats.clip import Clip
 from earmark.formats.voiceprint import Voiceprints
 from earmark.model.folder import ModelData
+from earmark.tasks.clips import usable
 from earmark.tasks.diarize import embed_groups
 from earmark.tasks.diarize_steps import listen
 from earmark.tasks.embed import Embedder, Progress
@@ -59,9 +60,7 @@ def _voices_in(
 
 def voices_of(embedders: Sequence[Embedder], clip: Clip) -> list[Voice]:
     (voices,) = _voices_in(embedders, embedders[0], [clip], None)
-    if isinstance(voices, AudioError):
-        raise voices
-    return voices
+    return usable(voices)
 
 
 def verify_among(

@@ -67,12 +67,6 @@ def observe(
     ]
 
 
-def observe_one(result: Observed | AudioError) -> Observed:
-    if isinstance(result, AudioError):
-        raise result
-    return result
-
-
 def _joined(voices: Sequence[Voice] | AudioError, faces: Faces) -> Observed | AudioError:
     if isinstance(voices, AudioError):
         if not (isinstance(voices, NoSpeechError) and faces.is_video):
