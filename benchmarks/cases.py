@@ -120,8 +120,7 @@ def faces(inputs: Inputs, data: Path) -> Cases:
     judge, photos, videos = inputs.model.with_faces(), files(data / "faces"), files(data / "video")
     for name, (a, b) in {"photographs": photos[:2], "videos of 3 s": videos[:2]}.items():
         yield Case(f"verify two {name}", command("verify --faces", a, b), partial(judge.verify, a, b))
-    for count in 10, 100:
-        yield Case(f"find faces in {count} photographs", command("faces find", *photos[:count]))
+    yield Case("find the faces in a video of 3 s", command("faces find", videos[0]))
 
 
 def train(inputs: Inputs, data: Path) -> Cases:

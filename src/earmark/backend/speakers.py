@@ -3,7 +3,7 @@
 Distances are taken relative to that, so the same settings serve any extractor and any channel.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -13,7 +13,8 @@ from earmark.backend.clustering import Tree, in_order
 from earmark.backend.vbx import Vbx
 
 Method = Literal["vbx", "ahc"]
-Judge = Callable[[np.ndarray, np.ndarray], float | None]  # From two masks of steps to their LLR, if it can tell.
+# From pairs of masks of steps to the LLR of each pair, if it can tell.
+Judge = Callable[[Sequence[tuple[np.ndarray, np.ndarray]]], Sequence[float | None]]
 
 APART = 4  # Windows this many steps apart share no frames.
 BUNDLE = 3  # Steps that make one leaf of the tree.
@@ -121,11 +122,12 @@ def _joined(
         a, b = divmod(int(separations.argmin()), len(means))
         if separations[a, b] >= enough:
             margins = {(a, b): -np.inf}
-            for i, j in np.argwhere(np.triu(separations < DOUBTFUL[1])).tolist() if judge else ():
-                if judge and (pair := (names[i], names[j])) not in verdicts:
-                    verdicts[pair] = judge(labels == names[i], labels == names[j])
+            pairs = np.argwhere(np.triu(separations < DOUBTFUL[1])).tolist() if judge else []
+            if judge and (new := [(names[i], names[j]) for i, j in pairs if (names[i], names[j]) not in verdicts]):
+                verdicts.update(zip(new, judge([(labels == i, labels == j) for i, j in new]), strict=True))
+            for i, j in pairs:
                 needed = np.interp(min(counts[i], counts[j]), *SAME_LLR)
-                surplus = 0 if (llr := verdicts[pair]) is None else llr - needed
+                surplus = 0 if (llr := verdicts[names[i], names[j]]) is None else llr - needed
                 margins[i, j] = surplus - LLR_SLOPE * (separations[i, j] - 1)
             a, b = max(margins, key=margins.__getitem__)
             if margins[a, b] <= 0 and len(means) <= (most or len(means)):

@@ -15,7 +15,7 @@ from earmark.extractors import graph
 from earmark.extractors.engine import compiled
 from earmark.extractors.rounding import read_tiers
 from earmark.extractors.spec import WPE, ExtractorSpec
-from earmark.extractors.tape import SLOT_FRAMES, TAPE_FRAMES, Packer, Tag, lay_out
+from earmark.extractors.tape import TAPE_FRAMES, Packer, Tag, lay_out
 
 # A clip is run again in 32 bits if the mean overflow of its frames is above this.
 MOST_OVERFLOW = 2e-5
@@ -52,7 +52,7 @@ class Extractor:
         """Map N clips of (T, F) features to (N, D)."""
         if self._parts.layout is None:
             return np.array([self._run(None, [clip[None]])[0].ravel() for clip in clips])
-        inputs = lay_out(clips, self._parts.layout)
+        inputs = lay_out(clips, self._parts.layout, fill=True)
         vectors, *overflows = self._run(self._tier(min(clips, key=len)), inputs)
         if overflows:
             overflow = inputs["clips"][: len(clips)] @ overflows[0].ravel()
@@ -65,10 +65,11 @@ class Extractor:
         return max((tier for tier in self._tiers if tier <= len(clip)), default=None)
 
     def _run(self, tier: int | None, inputs: dict[str, np.ndarray] | list[np.ndarray]) -> list[np.ndarray]:
-        shapes = {name: array.shape for name, array in inputs.items()} if isinstance(inputs, dict) else {}
-        full = bool(shapes) and shapes["mask"][2] == TAPE_FRAMES and shapes["clips"][0] == TAPE_FRAMES // SLOT_FRAMES
+        shapes = None
+        if isinstance(inputs, dict) and inputs["mask"].shape[2] == TAPE_FRAMES:
+            shapes = {name: array.shape for name, array in inputs.items()} | {"clips": (-1, inputs["clips"].shape[1])}
         try:
-            request = (idle := self._load(tier, shapes if full else None)).get()
+            request = (idle := self._load(tier, shapes)).get()
             try:
                 request.start_async(inputs, share_inputs=True)  # On whichever stream is free.
                 request.wait()
@@ -80,7 +81,7 @@ class Extractor:
             raise ModelError(f"The extractor {self._id} cannot be run ({cause}). Get the model again.") from error
 
     def _load(self, tier: int | None, shapes: dict[str, tuple[int, ...]] | None) -> queue.LifoQueue[Any]:
-        """A graph of fixed `shapes` is a tenth faster, so full tapes have one of their own."""
+        """A graph of fixed `shapes` is up to a third faster, so full tapes have one. Only its rows are free."""
         with self._loading[tier]:
             if (which := (tier, bool(shapes))) not in self._requests:
                 key = hashlib.sha256(f"{self._id} {tier} {shapes} ".encode() + self._parts.graph)

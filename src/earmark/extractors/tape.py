@@ -8,6 +8,7 @@ import numpy as np
 
 TAPE_FRAMES = 2432  # Sixteen windows of 1.5 s. Half or twice as long runs no faster.
 SLOT_FRAMES = 96  # A tape has room for one clip or segment in this many frames.
+NEARLY_FULL = 1700
 WAITING_TAPES = 4  # More clips to choose from give fuller tapes.
 
 Tag = TypeVar("Tag")
@@ -37,8 +38,6 @@ class Layout:
 
     def length(self, room: int) -> int:
         """The tape that holds `room` frames. Lengths are few, since each new one makes the runtime build kernels."""
-        if 0.7 * TAPE_FRAMES < room < TAPE_FRAMES:
-            room = TAPE_FRAMES
         return _round_up(_round_up(room, 64 if room <= 640 else 128 if room <= TAPE_FRAMES else 512), self.step)
 
 
@@ -72,10 +71,13 @@ class Packer(Generic[Tag]):
         return [self._tags.pop(index) for index in chosen]
 
 
-def lay_out(clips: Sequence[np.ndarray], layout: Layout) -> dict[str, np.ndarray]:
-    """The network's inputs for one tape of (T, F) clips. Row k of its output is the embedding of clip k."""
+def lay_out(clips: Sequence[np.ndarray], layout: Layout, *, fill: bool = False) -> dict[str, np.ndarray]:
+    """The network's inputs for one tape of (T, F) clips. Row k of its output is the embedding of clip k.
+
+    With `fill`, a tape that is nearly full is made so.
+    """
     rooms = [layout.room(len(clip)) for clip in clips]
-    length = layout.length(sum(rooms))
+    length = layout.length(max(sum(rooms), TAPE_FRAMES * (fill and sum(rooms) > NEARLY_FULL)))
     slots, outputs = length // SLOT_FRAMES, length // layout.stride
     features = np.zeros((1, clips[0].shape[1], length), np.float32)
     mask = np.zeros((1, 1, length), np.float32)

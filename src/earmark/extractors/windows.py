@@ -20,7 +20,7 @@ class WindowExtractor(Extractor):
         """
         if (layout := self._parts.layout) is None:
             return [self._one_by_one(clip, spans) for clip, spans in zip(clips, windows, strict=True)]
-        inputs = lay_out(clips, layout)
+        inputs = lay_out(clips, layout, fill=True)
         places = np.arange(inputs["clips"].shape[1])
         rows = []
         for row, spans in zip(inputs["clips"], windows, strict=False):

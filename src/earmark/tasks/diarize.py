@@ -27,7 +27,7 @@ from earmark.tasks.verify import FALSE_ACCEPTS, compare
 
 MOST_SPEAKERS = 200
 FRAME_DELAY = 1  # A frame's middle lies about this many steps later than its number says.
-JUDGED_FRAMES = 1800
+JUDGED_FRAMES = 1800  # Enough to tell who speaks. A voice that may be enrolled gets more.
 PIECE_FRAMES = 300  # A long talker's voiceprint is made of pieces of this length, from all over the recording.
 
 
@@ -103,25 +103,26 @@ def diarize_clips(
     if search:
         require_calibration(search.model)
         check_share(false_accepts)
-        voices = True
-    work = partial(_diarized, model, settings, voices, samples)
+    voice_frames = WHOLE_FRAMES if voices else JUDGED_FRAMES if search else 0
+    work = partial(_diarized, model, settings, voice_frames, samples)
     for found in over_clips(work, clips, model.embedders[0].cluster, progress):
         yield _with_names(found, search, false_accepts) if search and isinstance(found, Diarization) else found
 
 
 def _diarized(
-    model: Loaded, settings: Settings, voices: bool, samples: bool, clips: Sequence[Clip], progress: Progress | None
+    model: Loaded, settings: Settings, frames: int, samples: bool, clips: Sequence[Clip], progress: Progress | None
 ) -> Iterator[Diarization | AudioError]:
     heard = listen(model.embedders[0], clips, progress=progress)
     for clip, steps in zip(clips, heard, strict=True):
         if isinstance(steps, AudioError):
             yield steps
         else:
-            found = diarize_heard(model, clip, steps, settings, voices=voices)
+            found = diarize_heard(model, clip, steps, settings, frames)
             yield replace(found, samples=steps.samples) if samples else found
 
 
-def diarize_heard(model: Loaded, clip: Clip, steps: Steps, settings: Settings, *, voices: bool = False) -> Diarization:
+def diarize_heard(model: Loaded, clip: Clip, steps: Steps, settings: Settings, voice_frames: int = 0) -> Diarization:
+    """Each speaker is embedded from about `voice_frames` at most, or with 0 not at all."""
     start, end = clip.part.start, int((clip.part.start + steps.seconds) * 1000 + 1e-6) / 1000
     if not len(steps.spans):
         return Diarization((), (), start, end)
@@ -141,7 +142,7 @@ def diarize_heard(model: Loaded, clip: Clip, steps: Steps, settings: Settings, *
     turns = sorted(Turn(a, b, names[label]) for (a, b), label in zip(times.tolist(), frames[:, 2], strict=True))
     seconds = np.bincount(frames[:, 2], times[:, 1] - times[:, 0], len(names)).round(3).tolist()
     groups = [labels == label for label in range(len(names))]
-    made = embed_groups(model.embedders, clip.id, steps, groups) if voices else [()] * len(names)
+    made = embed_groups(model.embedders, clip.id, steps, groups, voice_frames) if voice_frames else [()] * len(names)
     speakers = (
         Speaker(name, total, None, () if isinstance(voice, AudioError) else voice)
         for name, total, voice in zip(names, seconds, made, strict=True)
@@ -150,16 +151,18 @@ def diarize_heard(model: Loaded, clip: Clip, steps: Steps, settings: Settings, *
 
 
 def _judge(model: Loaded, steps: Steps) -> Judge:
-    """Compares two groups of steps as `verify` compares two clips."""
+    """Compares groups of steps as `verify` compares two clips."""
     known: dict[bytes, Voice | AudioError] = {}
 
-    def judge(*groups: np.ndarray) -> float | None:
-        if new := {group.tobytes(): group for group in groups if group.tobytes() not in known}:
+    def llr(a: Voice | AudioError, b: Voice | AudioError) -> float | None:
+        return None if isinstance(a, AudioError) or isinstance(b, AudioError) else compare(model.data, a, b).llr
+
+    def judge(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[float | None]:
+        if new := {group.tobytes(): group for pair in pairs for group in pair if group.tobytes() not in known}:
             known.update(
                 zip(new, embed_groups(model.embedders, "", steps, [*new.values()], JUDGED_FRAMES), strict=True)
             )
-        a, b = (known[group.tobytes()] for group in groups)
-        return None if isinstance(a, AudioError) or isinstance(b, AudioError) else compare(model.data, a, b).llr
+        return [llr(known[a.tobytes()], known[b.tobytes()]) for a, b in pairs]
 
     return judge
 

@@ -13,7 +13,7 @@ from earmark.backend.arrays import unit_length
 from earmark.errors import AudioError, EarmarkError
 from earmark.extractors import vad
 from earmark.formats.clip import Clip
-from earmark.frontend.features import finish
+from earmark.frontend.features import FeatureSettings, finish
 from earmark.frontend.quality import VOICE
 from earmark.frontend.wpe import dereverberate
 from earmark.tasks.embed import Embedder, Progress
@@ -24,7 +24,8 @@ STEP_FRAMES = 25
 WINDOW_FRAMES = 76  # Pooled around each step.
 PASS_FRAMES = 300  # The network hears at least this much at once, and under twice as much. More lets voices blend.
 FEWEST_FRAMES = 10  # Less speech than this between two pauses is dropped.
-SPAN_SECONDS = 40  # One worker's job.
+SPAN_SECONDS = 40  # Analysed at a time.
+ROUND_SPANS = 10  # So many share tapes. Two recordings never do, so neither changes the other's result.
 SPOOL_BYTES = 1 << 24
 
 
@@ -93,7 +94,27 @@ class _End:
     error: AudioError | None
 
 
-_Heard = tuple[np.ndarray, np.ndarray | None, np.ndarray]
+@dataclass(eq=False)
+class _Pass:
+    """Some steps, which the network hears together."""
+
+    windows: np.ndarray  # (W, 2) Each step's frames, from the start of the pass.
+    vectors: np.ndarray | None = None  # (W, D), once it has run.
+
+
+_Batch = list[tuple[_Pass, np.ndarray]]  # Each with its features.
+
+
+@dataclass(frozen=True, eq=False)
+class _Heard:
+    """One span."""
+
+    spans: np.ndarray
+    loudness: np.ndarray
+    passes: list[_Pass]
+
+
+_Round = tuple[list[_Heard], _End | None]
 
 
 def listen(
@@ -107,13 +128,13 @@ def listen(
     heard: list[_Heard] = []
     done = 0
     with threads(embedder.workers) as spread:
-        for result in spread(partial(_hear, embedder, rate), _read(clips, rate), 4 * embedder.workers):
-            if isinstance(result, _End):
-                steps, heard = result.error or _join(heard, result), []
+        prepared = spread(partial(_hear, embedder.spec.features, rate), _read(clips, rate), 2 * embedder.workers)
+        for more, end in spread(partial(_run, embedder), _on_tapes(embedder, prepared), 4 * embedder.workers):
+            heard += more
+            if end:
+                steps, heard = end.error or _join(heard, end), []
                 done += 1
                 yield steps
-            else:
-                heard.append(result)
             if progress:
                 progress(*((done, len(clips)) if len(clips) > 1 else (len(heard) * SPAN_SECONDS, 0)))
 
@@ -132,17 +153,38 @@ def _read(clips: Sequence[Clip], rate: int) -> Iterator[np.ndarray | _End]:
         yield _End(count / rate, samples, failure)
 
 
-def _hear(embedder: Embedder, rate: int, samples: np.ndarray | _End) -> _Heard | _End:
+def _on_tapes(embedder: Embedder, prepared: Iterator[tuple[_Heard, _Batch] | _End]) -> Iterator[_Batch | _Round]:
+    """Yield batches for the network, and after them the spans that they complete."""
+    heard, passes = list[_Heard](), _Batch()
+    for each in prepared:
+        if not isinstance(each, _End):
+            heard.append(each[0])
+            passes += each[1]
+        if isinstance(each, _End) or len(heard) == ROUND_SPANS:
+            yield from embedder.extractor.batches(passes, 1) if passes else ()
+            yield heard, each if isinstance(each, _End) else None
+            heard, passes = [], []
+
+
+def _run(embedder: Embedder, batch: _Batch | _Round) -> _Round:
+    if not isinstance(batch, list):
+        return batch
+    made = embedder.extractor.embed_windows([features for _, features in batch], [one.windows for one, _ in batch])
+    for (one, _), vectors in zip(batch, made, strict=True):
+        one.vectors = unit_length(np.nan_to_num(vectors))
+    return [], None
+
+
+def _hear(settings: FeatureSettings, rate: int, samples: np.ndarray | _End) -> tuple[_Heard, _Batch] | _End:
     if isinstance(samples, _End):
         return samples
-    settings = embedder.spec.features
     span = analyse_span(dereverberate(samples, rate) if settings.wpe else samples, rate, settings)
     # A span's last frames would reach into the next span, so they are missing. They are like the one before.
     frames = np.minimum(np.arange(len(samples) * FRAME_RATE // rate), len(span.speech) - 1)[: len(span.speech) * 3]
     loudness = span.fbank[:, VOICE].mean(axis=1)[frames]
     stretches = np.array([run for run in vad.runs(span.speech[frames]) if run[1] - run[0] >= FEWEST_FRAMES])
     if not len(stretches):
-        return np.empty((0, 2), int), None, loudness
+        return _Heard(np.empty((0, 2), int), loudness, []), []
     cuts = [_split(first, end, round((end - first) / STEP_FRAMES)) for first, end in stretches]
     spans = np.concatenate(cuts)
     # From here on frames count along the speech alone.
@@ -152,13 +194,11 @@ def _hear(embedder: Embedder, rate: int, samples: np.ndarray | _End) -> _Heard |
     limits = np.repeat(edges[np.column_stack([firsts[:-1], firsts[1:]])], np.diff(firsts), axis=0)
     middles = (edges[:-1] + edges[1:])[:, None] // 2
     windows = np.clip(middles + np.array([-1, 1]) * WINDOW_FRAMES // 2, limits[:, :1], limits[:, 1:])
-    passes = (((a, b), finish(values[edges[a] : edges[b]], settings)) for a, b in _passes(edges, firsts))
-    vectors: dict[int, np.ndarray] = {}
-    for batch in embedder.extractor.batches(passes):
-        inside = [np.clip(windows[a:b] - edges[a], 0, len(features)) for (a, b), features in batch]
-        made = embedder.extractor.embed_windows([features for _, features in batch], inside)
-        vectors |= {a: rows for ((a, _), _), rows in zip(batch, made, strict=True)}
-    return spans, unit_length(np.nan_to_num(np.concatenate([vectors[a] for a in sorted(vectors)]))), loudness
+    passes = [
+        (_Pass(windows[a:b].clip(edges[a], edges[b]) - edges[a]), finish(values[edges[a] : edges[b]], settings))
+        for a, b in _passes(edges, firsts)
+    ]
+    return _Heard(spans, loudness, [one for one, _ in passes]), passes
 
 
 def _passes(edges: np.ndarray, firsts: np.ndarray) -> Iterator[tuple[int, int]]:
@@ -176,7 +216,8 @@ def _split(first: int, end: int, count: int) -> list[tuple[int, int]]:
 
 
 def _join(heard: Sequence[_Heard], end: _End) -> Steps:
-    offsets = np.cumsum([0, *(len(loudness) for _, _, loudness in heard)])
-    spans = np.concatenate([spans + offset for (spans, _, _), offset in zip(heard, offsets, strict=False)])
-    vectors = np.concatenate([rows for _, rows, _ in heard if rows is not None] or [np.empty((0, 1), np.float32)])
-    return Steps(spans, vectors, np.concatenate([loudness for _, _, loudness in heard]), end.seconds, end.samples)
+    offsets = np.cumsum([0, *(len(each.loudness) for each in heard)])
+    spans = np.concatenate([each.spans + offset for each, offset in zip(heard, offsets, strict=False)])
+    rows = [one.vectors for each in heard for one in each.passes if one.vectors is not None]
+    vectors = np.concatenate(rows or [np.empty((0, 1), np.float32)])
+    return Steps(spans, vectors, np.concatenate([each.loudness for each in heard]), end.seconds, end.samples)
