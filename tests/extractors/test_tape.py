@@ -34,3 +34,14 @@ def test_tapes_of_mixed_clips_are_nearly_full():
 
 def test_two_clips_go_to_two_cores():
     assert packed([500, 450], LAYOUTS[0]) == [[0], [1]]
+
+
+@pytest.mark.parametrize("workers", [1, 2, 16])
+@pytest.mark.parametrize("count", range(500, 516, 3))
+def test_a_large_job_needs_no_tape_of_another_length(count, workers):
+    for tape in packed([148] * count, LAYOUTS[0], workers):
+        assert lay_out([np.ones((148, 1))] * len(tape), LAYOUTS[0], fill=True)["mask"].size == TAPE_FRAMES
+
+
+def test_a_small_job_is_shared_among_the_cores():
+    assert [len(tape) for tape in packed([300] * 4, LAYOUTS[0])] == [2, 2]

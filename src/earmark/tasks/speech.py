@@ -90,11 +90,7 @@ class Speech:
             if self.frames >= LEAST_FRAMES:
                 yield finish(values, self.settings)
         if self.frames < LEAST_FRAMES:
-            found = f"only {self.seconds:.2f} s of speech" if self.frames else "no speech"
-            raise NoSpeechError(
-                f"{describe(audio)}: found {found}, but a voiceprint needs {LEAST_FRAMES / FRAME_RATE} s. "
-                "Use a recording with more speech, and check the channel."
-            )
+            raise too_little_speech(audio, self.seconds, "a voiceprint", self.detect)
 
     def _read(self, audio: Audio, rate: int, part: Part) -> Iterator[np.ndarray]:
         """Dereverberation hears the channels apart, and they are mixed afterwards."""
@@ -120,6 +116,14 @@ class Speech:
             return span.values
         self.kept[-1][: len(span.values)] = kept = _with_margins(span) if self.settings.margins else span.speech
         return span.values[kept]
+
+
+def too_little_speech(audio: Audio, seconds: float, needed_for: str, detected: bool) -> NoSpeechError:
+    found = f"only {seconds:.2f} s of speech" if seconds else "no speech"
+    return NoSpeechError(
+        f"{describe(audio)}: found {found}, but {needed_for} needs {LEAST_FRAMES / FRAME_RATE} s. Use a recording "
+        f"with more speech, and check the channel.{' If you can hear enough in it, try --no-vad.' * detected}"
+    )
 
 
 def _with_margins(span: Span) -> np.ndarray:

@@ -4,13 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from earmark.audio.reading import describe, read_blocks
-from earmark.errors import NoSpeechError
+from earmark.audio.reading import read_blocks
 from earmark.extractors.vad import SETTINGS
 from earmark.formats.clip import Clip
 from earmark.frontend.level import USUAL_LEVEL, level
 from earmark.frontend.windows import RATE
-from earmark.tasks.speech import FRAME_RATE, LEAST_FRAMES, SILENT, SPAN_SECONDS, analyse_span, regroup
+from earmark.tasks.speech import (
+    FRAME_RATE,
+    LEAST_FRAMES,
+    SILENT,
+    SPAN_SECONDS,
+    analyse_span,
+    regroup,
+    too_little_speech,
+)
 
 HOP = RATE // FRAME_RATE
 PIECE = 10 * RATE
@@ -25,11 +32,7 @@ def spoken(clip: Clip, *, vad: bool = True) -> Iterator[np.ndarray]:
             if (count := count + len(piece)) >= least:
                 yield piece
         if count < least:
-            found = f"only {count / RATE:.2f} s of speech" if count else "no speech"
-            raise NoSpeechError(
-                f"{describe(audio)}: found {found}, but a closed-set model needs {least / RATE} s. "
-                "Use a recording with more speech, and check the channel."
-            )
+            raise too_little_speech(audio, count / RATE, "a closed-set model", vad)
 
 
 def _speech(samples: np.ndarray, vad: bool) -> np.ndarray:
