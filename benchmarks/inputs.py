@@ -90,7 +90,7 @@ class Inputs:
             rng, like = np.random.default_rng(0), self.model.embed(self._clips[0])
             speakers, ids = np.arange(count) // 10, [f"p{row // 10}/{row}" for row in range(count)]
             voices, noise = rng.standard_normal((2, count, like.vector.size), np.float32) * like.vector.std()
-            rows = (replace(like, vector=row, clip_hash=rng.bytes(16).hex()) for row in voices[speakers] + 2 * noise)
+            rows = (replace(like, vector=row, clip_hash=rng.bytes(16).hex()) for row in voices[speakers] + noise)
             earmark.write_embeddings(folder / "all.npz", earmark.Voiceprints.stack(ids, rows))
             (folder / "utt2spk").write_text("".join(f"{name} {name.partition('/')[0]}\n" for name in ids))
             first = np.arange(count).repeat(10)

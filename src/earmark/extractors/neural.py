@@ -77,6 +77,8 @@ class Extractor:
             finally:
                 idle.put(request)
         except (RuntimeError, KeyError, ValueError) as error:
+            if "bad_alloc" in str(error) or "Failed to allocate" in str(error):
+                raise MemoryError from error
             cause = str(error).strip().rpartition("\n")[2][:200]
             raise ModelError(f"The extractor {self._id} cannot be run ({cause}). Get the model again.") from error
 
