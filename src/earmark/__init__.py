@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from earmark.api.model import Model, load
     from earmark.formats.boxes import Box
     from earmark.formats.embeddings import read_embeddings, write_embeddings
-    from earmark.formats.gallery import UnknownPersonError
+    from earmark.formats.gallery_records import UnknownPersonError
     from earmark.formats.voiceprint import Voiceprint, Voiceprints
     from earmark.report.page import write_report
     from earmark.tasks.closed_set import Identifier, Ranking

@@ -194,7 +194,7 @@ def test_models_are_calibrated_and_fused(run):
         ("backend train train.npz -o .", "already exists"),
         ("backend train absent.npz -o out", "absent.npz"),
         ("backend train train.npz --lda 99 -o out", "from 1 to 12"),
-        ("backend train train.npz --scorer heavy-tailed --dof 0 -o out", "degrees of freedom"),
+        ("backend train train.npz --scorer heavy-tailed --dof 0 -o out", "dof is 0"),
         ("backend train train.npz --align coral -o out", "--in-domain"),
         ("backend adapt dev.npz --method coral -o out", "earmark backend train"),
         ("backend adapt dev.npz --method kaldi -o out", "scores by cosine"),

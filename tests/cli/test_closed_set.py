@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from earmark.training.closed_set.settings import HwstcnnSettings
 
 from earmark import Identifier, ModelError, NoSpeechError
 from earmark.formats.inputs import find_clips
 from earmark.training.augment import change_speed
 from earmark.training.closed_set import train_closed_set
+from earmark.training.closed_set.settings import HwstcnnSettings
 from earmark.training.job import Job
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

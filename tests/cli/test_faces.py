@@ -1,5 +1,6 @@
 """Ann has the face of s01 and the voice of ljspeech, and John those of s05 and john."""
 
+import io
 import json
 import pickle
 import shutil
@@ -19,7 +20,7 @@ from earmark.formats.scores import read_scores
 from earmark.model.faces import open_face_model
 
 pytest.importorskip("dlib")
-from earmark.tasks.faces import Watcher
+from earmark.tasks.faces import Watcher, box_of
 from earmark.training.av_set import read_photo
 from earmark.training.scenes import Actor, film, write_video
 
@@ -244,3 +245,11 @@ def test_frames_are_not_kept(system):
         tracemalloc.stop()
         assert faces.people[0].hits >= seconds - 1
     assert peaks[2] < peaks[1] + 2 * 640 * 360 * 3
+
+
+def test_a_box_belongs_to_the_first_side_even_if_both_have_one_name():
+    """The box lies outside the second picture, which is narrower."""
+    judge = load("builtin").with_faces()
+    box = max((box_of(person) for person in judge.people("both.mp4")), key=lambda box: box.edges[0])
+    a, b = (io.BytesIO(Path(name).read_bytes()) for name in ("both.mp4", "ann.pgm"))
+    assert judge.verify(a, b, boxes=[box]).face_llr == judge.verify("both.mp4", "ann.pgm", boxes=[box]).face_llr > 0

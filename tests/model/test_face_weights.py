@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from earmark import ModelError
+from earmark import MissingExtraError, ModelError
 from earmark.model import faces
 from earmark.model.faces import Weights, open_face_model
 
@@ -61,5 +61,5 @@ def test_what_is_not_a_face_model(tmp_path, monkeypatch):
     with pytest.raises(ModelError, match="does not exist"):
         open_face_model(tmp_path / "gone")
     monkeypatch.setitem(sys.modules, "dlib", None)
-    with pytest.raises(ModelError, match=r"extra \[faces\].*pip install"):
+    with pytest.raises(MissingExtraError, match=r"extra \[faces\].*pip install"):
         open_face_model()

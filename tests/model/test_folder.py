@@ -1,13 +1,18 @@
 import json
+import os
 import shutil
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 import earmark
 from earmark.extractors.spec import extractor_id
 from earmark.frontend.features import FeatureSettings
+from earmark.model.names import NAMED
 
 # Written by the first release. Never change it: every later release must open it, and get the same numbers.
 SAMPLE = Path(__file__).parent / "samples/format-1"
@@ -61,6 +66,56 @@ def test_an_edited_manifest_is_refused(folder, examples, change, message):
     edit(folder, change)
     with pytest.raises(earmark.ModelError, match=message):
         earmark.load(folder).embed(examples / "john-1.flac")
+
+
+def test_the_arrays_of_another_model_are_refused(tmp_path):
+    earmark.load("builtin").save(tmp_path / "model")
+    shutil.copy(NAMED["campplus"] / "scoring.npz", tmp_path / "model")
+    with pytest.raises(earmark.ModelError, match=r"scoring\.npz: is damaged \(it has the wrong hash"):
+        earmark.load(tmp_path / "model")
+
+
+def places(value, path=()):
+    for key in value if isinstance(value, dict) else range(len(value[:1])) if isinstance(value, list) else ():
+        yield (*path, key)
+        yield from places(value[key], (*path, key))
+
+
+def test_any_value_in_the_manifest_gives_a_result_or_a_model_error(folder, examples):
+    text, refused = (folder / "model.json").read_text(), 0
+    audio = soundfile.read(examples / "john-1.flac", frames=16000)
+    for *parents, key in places(json.loads(text)):
+        for value in None, "x", -1, 10**12, float("nan"), []:
+            reduce(getitem, parents, manifest := json.loads(text))[key] = value
+            (folder / "model.json").write_text(json.dumps(manifest))
+            try:
+                assert np.isfinite(earmark.load(folder, workers=1).embed(audio, vad=False).vector).all()
+            except earmark.ModelError:
+                refused += 1
+    assert refused > 100
+
+
+@pytest.mark.parametrize("name", ["model.json", "scoring.npz", "extractor1/graph.onnx", "extractor1/weights.npz"])
+def test_a_pipe_or_a_huge_file_is_not_read(folder, examples, name):
+    os.truncate(folder / name, 2**32)
+    with pytest.raises(earmark.ModelError, match="not a file of at most"):
+        earmark.load(folder).embed(examples / "john-1.flac")
+    (folder / name).unlink()
+    os.mkfifo(folder / name)
+    with pytest.raises(earmark.ModelError, match=Path(name).name):
+        earmark.load(folder).embed(examples / "john-1.flac")
+
+
+def test_a_closed_set_model_with_nan_is_refused(tmp_path):
+    folder = shutil.copytree(SAMPLE.with_name("closed-set-1"), tmp_path / "model")
+    edit(folder, lambda manifest: manifest["certainty"].update(scale=float("nan")))
+    with pytest.raises(earmark.ModelError, match="is damaged"):
+        earmark.Identifier(folder)
+
+
+def test_an_empty_name_is_not_the_default():
+    with pytest.raises(earmark.ModelError, match="empty"):
+        earmark.load("")
 
 
 def test_a_model_never_replaces_anything(folder):

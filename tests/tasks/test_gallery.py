@@ -1,7 +1,9 @@
 import json
 import shutil
+import sqlite3
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +24,9 @@ from earmark.backend.chain import Backend
 from earmark.backend.cohort import Cohort
 from earmark.backend.plda import Plda
 from earmark.backend.transforms import Centre
-from earmark.formats.gallery import NOTED_PEOPLE, Entry, Tables, writing
+from earmark.formats.gallery import writing
+from earmark.formats.gallery_records import Entry
+from earmark.formats.gallery_tables import NOTED_PEOPLE, Tables
 from earmark.formats.trials import Trials
 from earmark.metrics.detection import eer
 from tests.tasks.gallery_people import SIZE, model, voice
@@ -379,3 +383,11 @@ def test_embeddings_are_named_by_their_folders_or_by_a_list(tmp_path):
         other.import_(tmp_path / "x.npz", speakers=tmp_path / "utt2spk")
     (tmp_path / "utt2spk").write_text("p0/0 Ann\np0/1 Ann\np1/0 Bob\np1/1 Bob\n")
     assert other.import_(tmp_path / "x.npz", speakers=tmp_path / "utt2spk").added == {"Ann": 2, "Bob": 2}
+
+
+def test_a_vector_that_is_not_finite_is_damage(tmp_path):
+    (gallery := Gallery(tmp_path / "g", model())).enroll("Ann", voice(1, 0))
+    with closing(sqlite3.connect(gallery.path)) as database, database:
+        database.execute("UPDATE prints SET vector = ?", [np.full(SIZE, np.nan, "<f4").tobytes()])
+    with pytest.raises(FormatError, match="is damaged"):
+        gallery.verify("Ann", voice(1, 1))

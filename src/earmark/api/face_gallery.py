@@ -10,9 +10,10 @@ from earmark.backend.arrays import spans
 from earmark.errors import AudioError, EarmarkError
 from earmark.formats.boxes import Box, boxes_for
 from earmark.formats.clip import Clip
-from earmark.formats.gallery import FACE, VOICE, reading
+from earmark.formats.gallery import reading
 from earmark.formats.gallery_names import person_name
-from earmark.formats.text import PathLike
+from earmark.formats.gallery_records import FACE, VOICE
+from earmark.formats.paths import PathLike
 from earmark.tasks.audio_visual import AudioVisual, AvVerdict
 from earmark.tasks.clips import clip_of, usable
 from earmark.tasks.faces import NO_FACE, mean_face

@@ -14,9 +14,11 @@ from earmark.backend.face_calibration import FACE_SYSTEM, FaceSystem
 from earmark.backend.thresholds import check_share
 from earmark.errors import AudioError, EarmarkError, FormatError, warn
 from earmark.formats.clip import Clip
-from earmark.formats.gallery import SHORT_HASH, Entry, Person, Tables, reading, sweep, writing
+from earmark.formats.gallery import reading, sweep, writing
 from earmark.formats.gallery_names import person_name
-from earmark.formats.text import PathLike
+from earmark.formats.gallery_records import SHORT_HASH, Entry, Person
+from earmark.formats.gallery_tables import Tables
+from earmark.formats.paths import PathLike
 from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.model.names import user_path
 from earmark.tasks.clips import usable, within

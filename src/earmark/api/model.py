@@ -13,10 +13,10 @@ from earmark.backend.face_calibration import FACE_SYSTEM, FaceSystem
 from earmark.backend.thresholds import check_share
 from earmark.errors import AudioError, EarmarkError, ModelError
 from earmark.formats.clip import Clip
-from earmark.formats.text import PathLike
+from earmark.formats.paths import PathLike
 from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.model.folder import ModelData, write_model
-from earmark.model.names import model_source, open_model
+from earmark.model.names import model_source, open_model, user_path
 from earmark.tasks.clips import clip_of, usable, within
 from earmark.tasks.embed import Embedded, Embedder, Progress
 from earmark.tasks.score import Enrolments
@@ -176,6 +176,10 @@ class Model:
         given = [embeddings] if isinstance(embeddings, str | os.PathLike | Voiceprints) else embeddings
         if given and multi_speaker:
             raise EarmarkError("Stored voiceprints cannot be split into speakers. Leave out --embeddings.")
+        if given and (channel or start or end):
+            raise EarmarkError(
+                "Stored voiceprints cannot be cut. Give --channel, --start and --end to `earmark embed`."
+            )
         listed = TrialList(trials, root, enrolments, Part(channel, start, end))
         scoring = Scoring(self.data, listed, None if cohort is None else _voiceprints(cohort), top, false_accepts)
         if given:
@@ -248,7 +252,7 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write a new model folder that needs no download."""
-        write_model(path, self.data, complete=True)
+        write_model(user_path(path), self.data, complete=True)
 
     def _only_embedder(self) -> Embedder:
         self._require_one_system()

@@ -10,7 +10,7 @@ from earmark.cli.printing import progress_bar, show_either
 
 def adapt(
     inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT...", help="Recordings like those that the model will meet.")
+        list[str], typer.Argument(metavar="INPUT", help="Recordings like those that the model will meet.")
     ],
     output: common.NewModel,
     model: common.ModelName = None,

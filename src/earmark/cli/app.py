@@ -29,6 +29,8 @@ earmark diarize meeting.mp3
 
 def run_command() -> int:
     """Returns the exit status. Only the command that is named is imported and built."""
+    if "" in sys.argv[1:]:  # As a path it would mean the working folder, and everybody in it would be enrolled.
+        raise EarmarkError(f"Argument {sys.argv.index('', 1)} is empty. Check that the shell's variables are set.")
     app = make_app([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)
     try:
         return app(prog_name="earmark", standalone_mode=False) or 0
@@ -41,7 +43,7 @@ def run_command() -> int:
         if message.startswith("Usage:"):  # A group without a command answers with its help.
             print(message, file=sys.stderr)
             return 2
-        cause = " ".join(message.split())
+        cause = " ".join(message.split()).replace("Value error, ", "")
         command = context.command_path if context else "earmark"
         raise EarmarkError(f"{cause}{'.' * (cause[-1] not in '.?)')} See `{command} --help`.") from error
 

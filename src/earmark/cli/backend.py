@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 backend = typer.Typer(help="Train, adapt, import and export scoring back ends.", no_args_is_help=True)
 
-Embeddings = Annotated[list[Path], typer.Argument(metavar="EMBEDDINGS...", help="Files of vectors: npz, ark or scp.")]
+Embeddings = Annotated[list[Path], typer.Argument(metavar="EMBEDDINGS", help="Files of vectors: npz, ark or scp.")]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="A new folder to write.")]
 Utt2spk = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The speaker of each id. By default, the id's first folder.")

@@ -32,7 +32,7 @@ Prior = Annotated[float, typer.Option(metavar="P", help="The share of target tri
 def calibrate(
     key: Key,
     output: Output,
-    scores: Annotated[Path | None, typer.Argument(metavar="[SCORES]", help="The scores of the key's trials.")] = None,
+    scores: Annotated[Path | None, typer.Argument(metavar="SCORES", help="The scores of the key's trials.")] = None,
     apply: Annotated[
         Path | None, typer.Option(metavar="SCORES", help="The scores to turn into LLRs. By default, those of the fit.")
     ] = None,
@@ -46,7 +46,7 @@ def calibrate(
     nist: Nist = False,
     json: Json = False,
 ) -> None:
-    """Turn a score file, or a model's scores, into log-likelihood ratios.
+    """Turn a score file's or a model's scores into LLRs.
 
     \b
     earmark calibrate dev.key dev.scores --apply eval.scores -o eval.llr

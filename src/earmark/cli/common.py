@@ -11,7 +11,7 @@ from earmark.errors import EarmarkError
 
 # Not paths, which Typer would tidy, and of which one that cannot be read would stop the whole batch.
 Inputs = Annotated[
-    list[str], typer.Argument(metavar="INPUT...", help="Files, folders, CSV lists or Kaldi data directories.")
+    list[str], typer.Argument(metavar="INPUT", help="Files, folders, CSV lists or Kaldi data directories.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per result.")]
 ModelName = Annotated[

@@ -15,9 +15,9 @@ from earmark.errors import EarmarkError
 
 def enroll(
     gallery: GalleryPath,
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The person, new or known.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="The person, new or known.")] = None,
     files: Annotated[
-        list[str] | None, typer.Argument(metavar="[FILE]...", help="Recordings of that person, or folders of them.")
+        list[str] | None, typer.Argument(metavar="FILE", help="Recordings of that person, or folders of them.")
     ] = None,
     labelled: Annotated[
         list[str] | None,
@@ -51,8 +51,9 @@ def enroll(
     workers: common.Workers = None,
     json: common.Json = False,
 ) -> None:
-    """Add recordings of a person, or with --faces videos and photographs too, to a new or existing gallery.
+    """Add recordings of a person to a new or existing gallery.
 
+    With --faces, videos and photographs count too.
     A bad file is named and left out, and the exit status is then 2.
     """
     from dataclasses import replace

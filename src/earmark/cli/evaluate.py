@@ -16,7 +16,7 @@ def evaluate(
     ],
     scores: Annotated[
         list[Path],
-        typer.Argument(metavar="SCORES...", help="A score file or RTTM for each system. The first is the baseline."),
+        typer.Argument(metavar="SCORES", help="A score file or RTTM for each system. The first is the baseline."),
     ],
     prior: Annotated[
         float | None,

@@ -14,7 +14,7 @@ def fuse(
     key: Key,
     output: Output,
     scores: Annotated[
-        list[Path] | None, typer.Argument(metavar="[SCORES]...", help="Each system's scores of the key's trials.")
+        list[Path] | None, typer.Argument(metavar="SCORES", help="Each system's scores of the key's trials.")
     ] = None,
     apply: Annotated[
         list[Path] | None,

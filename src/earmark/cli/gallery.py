@@ -23,13 +23,14 @@ GalleryModel = Annotated[
 @gallery.command("list")
 def list_people(
     path: GalleryPath,
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="List this person's clips instead.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="List this person's clips instead.")] = None,
     json: Json = False,
 ) -> None:
     """List the people, or one person's clips."""
     from dataclasses import asdict
 
-    from earmark.formats.gallery import SHORT_HASH, reading
+    from earmark.formats.gallery import reading
+    from earmark.formats.gallery_records import SHORT_HASH
 
     with reading(path) as tables:
         people = tables.people() if name is None else []
@@ -66,13 +67,13 @@ def rename(
 @gallery.command()
 def forget(
     path: GalleryPath,
-    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="The people to erase.")],
+    names: Annotated[list[str], typer.Argument(metavar="NAME", help="The people to erase.")],
     clip: Annotated[
         str | None, typer.Option("--clip", metavar="CLIP", help="Erase only this clip, given as `list` shows it.")
     ] = None,
     json: Json = False,
 ) -> None:
-    """Erase people, leaving nothing of their voices or faces in the file."""
+    """Erase people. Nothing of their voices or faces stays in the file."""
     from earmark.api.gallery import Gallery
     from earmark.formats.gallery_names import person_name
 
@@ -88,7 +89,7 @@ def export(
         Path,
         typer.Option("--output", "-o", metavar="OUT", help="A .jsonl file of everything, or a .csv of the people."),
     ],
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Only these people.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME", help="Only these people.")] = None,
     json: Json = False,
 ) -> None:
     """Write people, their voiceprints and their faces' vectors as text."""
@@ -118,7 +119,7 @@ def import_people(
 @gallery.command()
 def model(
     path: GalleryPath,
-    name: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="One with the same extractor.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="MODEL", help="One with the same extractor.")] = None,
     json: Json = False,
 ) -> None:
     """Show the model that a gallery remembers, or give it another."""

@@ -46,14 +46,14 @@ def identify(
     workers: common.Workers = None,
     json: common.Json = False,
 ) -> None:
-    """Name the speaker of each recording, or say that it is nobody known.
+    """Name the speaker of each recording, if it is somebody known.
 
     A closed-set model always names one of its speakers, with a probability.
     A bad file is named and left out, and the exit status is then 2.
     """
     from earmark.audio.reading import Part, describe
     from earmark.cli.batch import Batch
-    from earmark.formats.text import exists
+    from earmark.formats.paths import exists
     from earmark.model.folder import MANIFEST, folder_of
 
     part, engine = Part(channel, start, end), face_options(faces, face_model, face_system)

@@ -1,5 +1,7 @@
 """The `earmark` program: its start, its errors and its exit status."""
 
+import ctypes
+import errno
 import gc
 import os
 import sys
@@ -15,6 +17,7 @@ from earmark.errors import EarmarkError, EarmarkWarning
 def run() -> None:
     """The installed command, which has the process to itself."""
     stopping.listen()
+    _end_with(2)  # OpenBLAS, without memory, ends the process with 1, which would mean "different".
     # The imports leave no garbage, and looking for it is a tenth of a short command's time.
     gc.disable()
     (timer := threading.Timer(1, gc.enable)).daemon = True
@@ -35,12 +38,20 @@ def run() -> None:
         os._exit(status)
     with suppress(OSError):
         sys.stdout.close()
+    _end_with(status)
     sys.exit(status)
 
 
 def main() -> None:
     """Run the command in `sys.argv` inside another program, whose signals it leaves alone."""
     sys.exit(_status())
+
+
+def _end_with(status: int) -> None:
+    """Set the status of any call of C's `exit`. The latest setting counts."""
+    if os.name == "posix":
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(status), None)
 
 
 def _status() -> int:
@@ -66,5 +77,7 @@ def _explained(error: Exception) -> str:
         return "There is too little memory. Free some, or give fewer --workers or a smaller input."
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: cannot be used ({error.strerror}). Check the path, its rights and the room there."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"Something could not be written ({error.strerror}). Make room for the output, and in TMPDIR."
     cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
     return f"unexpected {cause}. Set EARMARK_DEBUG=1 to see where, and please report it."

@@ -10,7 +10,7 @@ from earmark.cli.printing import show_either
 model = typer.Typer(help="List, describe and download models.", no_args_is_help=True)
 Name = Annotated[
     str | None,
-    typer.Argument(metavar="[MODEL]", help="A name, a folder or a file.  [default: EARMARK_MODEL, or campplus]"),
+    typer.Argument(metavar="MODEL", help="A name, a folder or a file.  [default: EARMARK_MODEL, or campplus]"),
 ]
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from earmark.errors import EarmarkError
+from earmark.errors import EarmarkError, printable
 
 
 def show(*lines: str) -> None:
@@ -34,14 +34,14 @@ def show_either(as_json: bool, result: Mapping[str, object], *lines: str) -> Non
 
 
 def is_unicode() -> bool:
-    return "utf" in (sys.stdout.encoding or "").lower()
+    stream = getattr(sys.stdout, "rich_proxied_file", sys.stdout)  # While a progress bar shows.
+    return "utf" in (stream.encoding or "").lower()
 
 
 def tell(message: str) -> None:
-    """One line, even if a file's name has a line break or would steer the terminal. It may go unread."""
-    line = "".join(each if each.isprintable() or each in "\u200c\u200d" else repr(each)[1:-1] for each in message)
+    """One line. The job goes on even if nobody reads it."""
     with suppress(OSError):
-        print(line, file=sys.stderr, flush=True)
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -36,8 +36,9 @@ def serve(
     float32: common.Float32 = False,
     workers: common.Workers = None,
 ) -> None:
-    """Serve a web page and an HTTP API to verify, enrol, identify and diarize.
+    """Serve a web page and an HTTP API.
 
+    They verify, enrol, identify and diarize.
     It runs until Ctrl-C or SIGTERM, and then finishes the requests that it has accepted.
     """
     require_extra("serve")

@@ -19,7 +19,7 @@ Device = StrEnum("Device", ["auto", "cpu", "cuda"])
 
 def train(
     inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT...", help="Folders of speakers, Kaldi data directories or lists.")
+        list[str], typer.Argument(metavar="INPUT", help="Folders of speakers, Kaldi data directories or lists.")
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The new model folder.")],
     system: Annotated[

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -61,10 +62,16 @@ def read_closed_set(path: Path) -> ClosedSetModel:
     with undamaged(folder / MANIFEST):
         stored, sha256 = manifest["windows"], str(manifest["sha256"][GRAPH])
         scattering = stored["scattering"] and ScatteringSettings(**stored["scattering"])
-        windows = Windows(float(stored["seconds"]), float(stored["hop"]), scattering)
-        certainty = Certainty(**{name: float(value) for name, value in manifest["certainty"].items()})
+        windows = Windows(_amount(stored["seconds"]), _amount(stored["hop"]), scattering)
+        certainty = Certainty(**{name: _amount(value) for name, value in manifest["certainty"].items()})
         name, speakers, card = str(manifest["name"]), [*map(str, manifest["speakers"])], dict(manifest["card"])
     return ClosedSetModel(name, speakers, windows, read_checked(folder / GRAPH, sha256), certainty, card)
+
+
+def _amount(value: Any) -> float:
+    if not 0 <= float(value) < math.inf:
+        raise ValueError(f"{value} is not a possible value")
+    return float(value)
 
 
 def about_closed_set(model: ClosedSetModel) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from earmark.backend.store import from_data
 from earmark.errors import ModelError, require_extra
 from earmark.extractors.face_recipe import Recipe, recipe_of
 from earmark.extractors.faces import EngineSpec, FaceEngine
-from earmark.formats.text import PathLike, absolute, exists, reading
+from earmark.formats.paths import PathLike, absolute, exists, reading
 from earmark.model.download import Source, fetch
 from earmark.model.folder import ModelData
 from earmark.model.names import user_path

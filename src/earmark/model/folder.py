@@ -120,7 +120,7 @@ def read_model(folder: Path) -> ModelData:
     with undamaged(path := folder / MANIFEST):
         systems = [
             System(
-                _read_extractor(folder / f"extractor{number}", system["extractor"], system["extractor_id"]),
+                _read_extractor(folder / f"extractor{number}", system["extractor"], str(system["extractor_id"])),
                 str(system["extractor_id"]),
                 from_data(Backend, system["backend"], arrays, path),
             )

@@ -10,7 +10,7 @@ from earmark.errors import ModelError
 from earmark.extractors import campplus
 from earmark.extractors.foreign import foreign_spec
 from earmark.extractors.spec import WPE, ExtractorSpec
-from earmark.formats.text import absolute, exists
+from earmark.formats.paths import absolute, exists
 from earmark.model.folder import LARGEST_FILE, MANIFEST, SCORING, ModelData, System, folder_of, read_model
 
 DEFAULT = "campplus"
@@ -63,7 +63,7 @@ def without_wpe(model: str | os.PathLike[str]) -> str | os.PathLike[str]:
 
 
 def _chosen(model: str | os.PathLike[str] | None) -> str | os.PathLike[str]:
-    if model == "":  # As from `--model "$UNSET"`, which must not pass for the default.
+    if model == "":  # It must not pass for the default.
         raise ModelError(f"The model's name is empty. Give {' or '.join(NAMED)}, a model folder or a model file.")
     return model or os.environ.get("EARMARK_MODEL") or DEFAULT
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from html import escape
-from importlib.resources import files
 from pathlib import Path
 
-from earmark.formats.text import PathLike
-from earmark.output import whole
+from earmark.formats.paths import PathLike
 from earmark.report import plots
+from earmark.report.frame import legend, name_tag, plot, write_page
 from earmark.report.summary import TITLES, figure, notes, short_names, span, verdict
 from earmark.tasks.evaluate import Evaluation
 
@@ -23,7 +22,7 @@ MEANINGS = {
 def write_report(path: PathLike, evaluation: Evaluation) -> None:
     """Write the table, DET curves, calibration plot and score distributions. The page loads and runs nothing."""
     names = short_names(evaluation.systems)
-    tags = [_tag(place, name) for place, name in enumerate(names)]
+    tags = [name_tag(place, name) for place, name in enumerate(names)]
     remarks = "".join(
         f"<li>{tag} {escape(' '.join(lines))}</li>"
         for tag, system in zip(tags, evaluation.systems, strict=True)
@@ -53,43 +52,6 @@ scaled to equal areas. A dotted line marks the threshold of actDCF.</p>
 <section><h2>The measures</h2><dl>{meanings}</dl></section>
 """
     write_page(path, "Earmark evaluation", Path(evaluation.key).name, evaluation.describe(), body)
-
-
-def write_page(path: PathLike, brand: str, title: str, subtitle: str, body: str) -> None:
-    """Write a page around `body`, which is HTML. The other texts are plain."""
-    page = f"""<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{escape(title)}: {escape(brand)}</title>
-<style>{files("earmark.report").joinpath("page.css").read_text()}</style>
-</head>
-<body>
-<header><p class="brand">{escape(brand)}</p><h1>{escape(title)}</h1><p>{escape(subtitle)}</p></header>
-<main>
-{body}</main>
-</body>
-</html>
-"""
-    with whole(path) as draft:
-        draft.write_text(page, encoding="utf-8", errors="replace")
-
-
-def _tag(place: int, name: str) -> str:
-    """A system's name after a sample of its line."""
-    colour, dashes = plots.line_style(place)
-    pattern = " ".join(str(2 * length) for length in dashes) or "none"
-    line = f'<path d="M0 5h22" stroke="{colour}" stroke-width="3" stroke-dasharray="{pattern}"/>'
-    return f'<span class="tag"><svg width="22" height="10" aria-hidden="true">{line}</svg>{escape(name)}</span>'
-
-
-def legend(names: Sequence[str]) -> str:
-    return f'<p class="legend">{"".join(_tag(place, name) for place, name in enumerate(names))}</p>'
-
-
-def plot(svg: str, description: str) -> str:
-    return f'<div class="plot" role="img" aria-label="{escape(description)}">{svg}</div>'
 
 
 def _table(tags: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -11,19 +11,12 @@ from scipy.special import expit, ndtri
 
 from earmark.metrics.costs import bayes_threshold
 from earmark.metrics.detection import dcf
+from earmark.report.frame import line_style
 from earmark.tasks.evaluate import Evaluation, System
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers. Dashes show curves that lie on one another.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
-_DASHES = ((), (4, 2), (1.5, 1.2), (5, 1.2, 1.2, 1.2))
 TARGET_COLOUR, NONTARGET_COLOUR, _GREY = "#1b7f5c", "#7b5ea7", "#8a929b"
 _PERCENTS = np.array([0.0001, 0.001, 0.01, 0.1, 0.5, 1, 2, 5, 10, 20, 40, 60, 80, 95])
 _DET_POINTS = 1500
-
-
-def line_style(place: int) -> tuple[str, tuple[float, ...]]:
-    """The colour and the dashes of the system at `place`."""
-    return _COLOURS[place % len(_COLOURS)], _DASHES[place % len(_DASHES)]
 
 
 def new_axes(width: float, height: float, x: str, y: str) -> Axes:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from earmark.report.page import plot, write_page
-from earmark.report.plots import line_style, new_axes, svg
+from earmark.report.frame import line_style, plot, write_page
+from earmark.report.plots import new_axes, svg
 from earmark.training.job import Outcome
 
 MOST_POINTS = 200

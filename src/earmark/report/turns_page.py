@@ -9,9 +9,8 @@ import soxr
 
 from earmark.audio.mp3 import RATE, encode_mp3
 from earmark.audio.reading import describe
-from earmark.formats.text import PathLike
-from earmark.report import plots
-from earmark.report.page import write_page
+from earmark.formats.paths import PathLike
+from earmark.report.frame import line_style, write_page
 from earmark.report.turns import clock, headline
 from earmark.tasks.diarize import Diarization
 from earmark.tasks.diarize_steps import Samples
@@ -47,7 +46,7 @@ class TurnsPage:
             rows.append(
                 (
                     f'<div class="who"><b>{escape(speaker.label)}</b><small>{note}</small></div>',
-                    f'<div class="lane" style="color:{plots.line_style(place)[0]}">{turns}</div>',
+                    f'<div class="lane" style="color:{line_style(place)[0]}">{turns}</div>',
                 )
             )
         ticks = "".join(f"<small>{clock(time)}</small>" for time in np.linspace(diarization.start, diarization.end, 7))

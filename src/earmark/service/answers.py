@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from earmark.audio.reading import TooLongError
 from earmark.errors import AudioError, EarmarkError, ModelError
-from earmark.formats.gallery import UnknownPersonError
+from earmark.formats.gallery_records import UnknownPersonError
 from earmark.output import json_text
 
 

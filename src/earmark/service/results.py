@@ -79,6 +79,7 @@ class Person(BaseModel):
     name: str
     clips: int
     speech_seconds: float
+    faces: int
 
 
 class Entry(BaseModel):

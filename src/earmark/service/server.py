@@ -16,7 +16,7 @@ from earmark.api.gallery import Gallery
 from earmark.errors import EarmarkError, warn
 from earmark.formats.clip import Clip
 from earmark.formats.gallery import writing
-from earmark.formats.text import exists
+from earmark.formats.paths import exists
 from earmark.service.access import Access, is_loopback
 from earmark.service.app import create_app
 from earmark.service.gate import log

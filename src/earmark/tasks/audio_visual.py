@@ -14,7 +14,7 @@ from earmark.backend.tracking import Track
 from earmark.errors import AudioError, ModelError
 from earmark.formats.boxes import Box
 from earmark.formats.clip import Clip
-from earmark.formats.text import PathLike
+from earmark.formats.paths import PathLike
 from earmark.model.faces import face_calibration
 from earmark.model.folder import ModelData
 from earmark.tasks.clips import clip_of, usable

@@ -8,7 +8,7 @@ import numpy as np
 from earmark.backend.face_calibration import FaceCalibration, fused_thresholds
 from earmark.errors import AudioError, EarmarkError, FitError, warn
 from earmark.formats.boxes import Box, boxes_for
-from earmark.formats.text import PathLike
+from earmark.formats.paths import PathLike
 from earmark.formats.trials import Trials
 from earmark.formats.voiceprint import Voiceprints
 from earmark.model.folder import ModelData

@@ -10,7 +10,7 @@ from earmark.audio.reading import Audio
 from earmark.errors import AudioError
 from earmark.extractors.closed_set import Classifier
 from earmark.formats.clip import Clip
-from earmark.formats.text import PathLike
+from earmark.formats.paths import PathLike
 from earmark.frontend.windows import RATE
 from earmark.model.closed_set import read_closed_set
 from earmark.model.folder import MANIFEST, undamaged

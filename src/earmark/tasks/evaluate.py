@@ -9,8 +9,8 @@ import numpy as np
 
 from earmark.errors import FitError, FormatError, warn
 from earmark.formats.labels import read_speakers
+from earmark.formats.paths import PathLike
 from earmark.formats.scores import Scores, join_scores, read_scores, sort_codes, trial_codes
-from earmark.formats.text import PathLike
 from earmark.formats.trial_speakers import Speakers, find_speakers
 from earmark.formats.trials import Trials, read_trials
 from earmark.metrics.bootstrap import DRAWS, Estimate, resample

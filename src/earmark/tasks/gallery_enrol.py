@@ -10,8 +10,10 @@ import numpy as np
 
 from earmark.audio.reading import describe
 from earmark.errors import AudioError, EarmarkError, FormatError, ModelError, warn
-from earmark.formats.gallery import SHORT_HASH, Entry, Tables, writing
+from earmark.formats.gallery import writing
 from earmark.formats.gallery_names import person_name
+from earmark.formats.gallery_records import SHORT_HASH, Entry
+from earmark.formats.gallery_tables import Tables
 from earmark.formats.voiceprint import Voiceprints
 from earmark.model.folder import ModelData
 from earmark.tasks.gallery_model import Loaded, extractors_of
@@ -65,7 +67,7 @@ def store(
             result.failures.append(voice)
             continue
         clip = voice[0].clip_hash or hashlib.sha256(voice[0].vector.astype("<f4").tobytes()).hexdigest()[:32]
-        entries += [Entry(name, source, replace(each, clip_hash=clip)) for each in voice]
+        entries += [Entry(name, source, v if v.clip_hash == clip else replace(v, clip_hash=clip)) for v in voice]
     if not (entries or faces):
         return
     with writing(path, create=True) as tables:
@@ -92,8 +94,9 @@ def add_entries(tables: Tables, entries: Sequence[Entry], model: str, result: En
     new: dict[tuple[int, str], Entry] = {}
     for entry, is_new in zip(entries, fresh, strict=True):
         if is_new:
-            person = numbers[entry.name]
-            new.setdefault((person, entry.voiceprint.clip_hash), replace(entry, name=names[person]))
+            name = names[person := numbers[entry.name]]
+            spelled = entry if entry.name == name else replace(entry, name=name)
+            new.setdefault((person, entry.voiceprint.clip_hash), spelled)
     # A clip has an entry for each extractor, so it was given as often as any one of those was.
     given = Counter((each.name, each.voiceprint.clip_hash, each.voiceprint.extractor) for each in entries)
     clips: Counter[str] = Counter()

@@ -12,8 +12,9 @@ from earmark.backend.arrays import group_sums, unit_length
 from earmark.backend.face_calibration import fused_thresholds
 from earmark.errors import AudioError, FormatError, warn
 from earmark.formats.clip import Clip
-from earmark.formats.gallery import FACE, MODEL_FACTS, VOICE, Entry, reading, writing
-from earmark.formats.text import exists
+from earmark.formats.gallery import reading, writing
+from earmark.formats.gallery_records import FACE, MODEL_FACTS, VOICE, Entry
+from earmark.formats.paths import exists
 from earmark.formats.voiceprint import Voiceprint
 from earmark.tasks.audio_visual import AudioVisual
 from earmark.tasks.clips import usable

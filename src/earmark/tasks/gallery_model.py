@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from earmark.errors import ModelError
-from earmark.formats.text import exists
+from earmark.formats.paths import exists
 from earmark.model.folder import ModelData
 from earmark.model.names import NAMED, open_model, without_wpe
 from earmark.tasks.embed import Embedder
 
 if TYPE_CHECKING:
-    from earmark.formats.gallery import Tables
+    from earmark.formats.gallery_tables import Tables
 
 
 class Loaded(Protocol):

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from earmark.errors import FormatError, ModelError
-from earmark.formats.gallery import Tables, reading
+from earmark.formats.gallery import reading
 from earmark.formats.gallery_names import person_name
+from earmark.formats.gallery_tables import Tables
 from earmark.formats.voiceprint import Voiceprints
 from earmark.model.folder import ModelData
 from earmark.tasks.gallery_model import extractors_of
@@ -50,4 +51,7 @@ def read_person(path: Path, model: ModelData, name: str) -> Search:
 
 def _stored(tables: Tables, model: ModelData, people: Sequence[int] | None) -> list[tuple[np.ndarray, Voiceprints]]:
     tables.check_extractors(extractors := extractors_of(model))
-    return [tables.voiceprints(extractor, people) for extractor in extractors]
+    stored = [tables.voiceprints(extractor, people) for extractor in extractors]
+    if not all(np.isfinite(voiceprints.vectors).all() for _, voiceprints in stored):
+        raise FormatError(f"{tables.path}: is damaged (a vector is not finite). Restore it from a copy.")
+    return stored

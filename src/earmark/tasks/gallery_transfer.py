@@ -8,7 +8,7 @@ from earmark.errors import FormatError, ModelError
 from earmark.formats.gallery import reading, writing
 from earmark.formats.gallery_export import read_export, write_export, write_people
 from earmark.formats.labels import labels_in_path, read_speakers
-from earmark.formats.text import PathLike
+from earmark.formats.paths import PathLike
 from earmark.formats.voiceprint import Voiceprints
 from earmark.output import check_writable
 from earmark.tasks.gallery_enrol import Enrolled, add_entries, check_made_by, label_of, store
@@ -33,7 +33,9 @@ def import_embeddings(
     gallery: Path, model: Loaded, made: Voiceprints, speakers: PathLike | Mapping[str, str] | None
 ) -> Enrolled:
     labels = speakers if speakers is None or isinstance(speakers, Mapping) else read_speakers(speakers)
-    names = [label_of(i, labels_in_path(i)[0] if labels is None else labels.get(i)) for i in made.ids]
+    given = [labels_in_path(clip)[0] if labels is None else labels.get(clip) for clip in made.ids]
+    checked = {label: label_of(clip, label) for label, clip in dict(zip(given, made.ids, strict=True)).items()}
+    names = [checked[label] for label in given]
     check_made_by(model.data, [made])
     store(gallery, model, zip(names, map(describe, made.ids), zip(made), strict=True), result := Enrolled())
     return result

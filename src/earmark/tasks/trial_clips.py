@@ -9,9 +9,8 @@ import numpy as np
 
 from earmark.audio.reading import WHOLE, Part
 from earmark.formats.clip import Clip
-from earmark.formats.clip_list import find_file
 from earmark.formats.labels import read_enrolments
-from earmark.formats.text import PathLike
+from earmark.formats.paths import PathLike, find_file
 from earmark.formats.trials import Trials, read_trials
 from earmark.tasks.score import Enrolments
 
