@@ -24,7 +24,7 @@ def whole(path: str | os.PathLike[str]) -> Iterator[Path]:
 
     A file replaces a file. A folder never replaces a folder that holds anything. A pipe gets a copy of the draft.
     """
-    with _writing(path):
+    with writing(path):
         stream, target = _stream(path), Path(os.path.realpath(path))
         if stream is None:
             _check_rights(target)
@@ -42,7 +42,7 @@ def whole(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 def check_writable(path: str | os.PathLike[str], *inputs: str | os.PathLike[str] | None) -> None:
     """Before a long job, refuse an output file that cannot be written or that would replace one of its inputs."""
-    with _writing(path):
+    with writing(path):
         target = Path(os.path.realpath(path))
         if target.is_file() and any(os.path.exists(each) and target.samefile(each) for each in inputs if each):  # noqa: PTH110
             raise EarmarkError(f"{path}: is also an input, and would be lost. Choose another name for the output.")
@@ -55,7 +55,7 @@ def check_writable(path: str | os.PathLike[str], *inputs: str | os.PathLike[str]
 
 def is_taken(path: str | os.PathLike[str]) -> bool:
     """Whether a file, or a folder that holds more than drafts, stands where a new folder is to go."""
-    with _writing(path):
+    with writing(path):
         target = Path(path)
         return target.is_file() or (
             target.is_dir() and any(not each.name.startswith(_SCRATCH) for each in target.iterdir())
@@ -63,15 +63,15 @@ def is_taken(path: str | os.PathLike[str]) -> bool:
 
 
 @contextmanager
-def _writing(path: str | os.PathLike[str]) -> Iterator[None]:
+def writing(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn a failure to write at `path` into an error for the user."""
     try:
         yield
     except BrokenPipeError:  # The reader has had enough, as with `| head`.
         raise
     except OSError as error:
-        raise EarmarkError(
-            f"{path}: cannot be written ({error.strerror or error}). Choose another path, or make room there."
-        ) from error
+        cause = error.strerror or str(error).partition(" (os error")[0]  # Polars gives only text.
+        raise EarmarkError(f"{path}: cannot be written ({cause}). Choose another path, or make room there.") from error
 
 
 def _stream(path: str | os.PathLike[str]) -> int | Path | None:

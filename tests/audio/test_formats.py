@@ -1,8 +1,7 @@
 import csv
 import subprocess
 import sys
-import warnings
-from functools import cache
+from functools import cache, partial
 
 import av
 import numpy as np
@@ -12,10 +11,12 @@ import soundfile
 from earmark.audio.reading import Part, read
 from earmark.errors import AudioError, EarmarkWarning
 from tests.audio.media import OTHER, RATE, SPEECH, WHOLE_WRITERS, WRITERS, ffmpeg, likeness, patched, sndfile
+from tests.garbling import garbled_bytes, outcomes
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 ALL = WRITERS | WHOLE_WRITERS
+reader = partial(read, rate=RATE)
 
 
 @cache
@@ -48,16 +49,31 @@ def test_a_cut_file_is_read_as_far_as_it_goes(kind, saved, capfd):
 
 
 @pytest.mark.parametrize("kind", ALL)
-def test_a_garbled_file_gives_samples_or_an_error(kind, saved):
-    rng = np.random.default_rng(0)
-    for _ in range(8):
-        garbled = np.frombuffer(content(kind), np.uint8)[: rng.choice([30, 300, 9000, 9000])].copy()
-        garbled[rng.integers(0, min(len(garbled), 100), 2)] = rng.choice([0, 127, 255], 2)
-        try:
-            with warnings.catch_warnings(action="ignore", category=EarmarkWarning):
-                assert np.isfinite(read(saved(garbled.tobytes()), RATE)).all()
-        except AudioError as error:
-            assert "clip.raw: " in str(error) and "\n" not in str(error)
+def test_a_garbled_file_gives_samples_or_an_error(kind, saved, capfd):
+    contents = [garbled_bytes(content(kind)[:9000], seed) for seed in range(12)]
+    assert all(np.isfinite(samples).all() for samples, _ in outcomes(reader, saved(b""), contents, capfd))
+
+
+@pytest.mark.parametrize("kind", ["flac", "vorbis", "opus", "opus 48 kHz", "ogg flac", "mp3", "mp3 44.1 kHz", "webm"])
+def test_no_sound_goes_missing_without_a_warning(kind, saved, capfd):
+    size = len(content(kind))
+    places = [*np.geomspace(150, size / 2, 12).astype(int), size - 1000, size - 50]
+    contents = [content(kind)[:at] + b"\x55" * 40 + content(kind)[at + 40 :] for at in places]
+    results = outcomes(reader, saved(b""), contents, capfd)
+    assert any(warned for _, warned in results)
+    assert all(warned or len(samples) > len(SPEECH) - 0.2 * RATE for samples, warned in results)
+
+
+def test_damage_inside_a_part_is_named(saved):
+    path = saved(content("flac")[:20000] + bytes(2000) + content("flac")[22000:])
+    with pytest.warns(EarmarkWarning, match="damaged"):
+        read(path, RATE, Part(end=3))
+
+
+def test_a_matroska_file_whose_end_is_blank(saved):
+    size = len(content("webm"))
+    with pytest.warns(EarmarkWarning, match="damaged"):
+        read(saved(content("webm")[: size // 2].ljust(size, b"\0")), RATE)
 
 
 def test_the_public_files_have_their_stated_lengths(data, capfd):
@@ -235,7 +251,7 @@ def test_a_name_that_looks_like_a_protocol_is_only_a_name(saved, tmp_path, monke
         read("concat:other.aac", RATE)
 
 
-@pytest.mark.parametrize("kind", ["flac", "mp3 44.1 kHz"])
+@pytest.mark.parametrize("kind", ["wav PCM_16", "flac", "mp3", "mp3 44.1 kHz"])
 def test_file_to_features_imports_nothing_heavy(kind, saved):
     script = (
         "import sys; from earmark.audio.reading import read; from earmark.frontend.features import *;"

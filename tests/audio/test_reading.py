@@ -11,9 +11,11 @@ import soundfile
 import soxr
 
 from earmark.audio import reading
+from earmark.audio.files import FileSound
 from earmark.audio.reading import Part, describe, read, read_blocks
 from earmark.errors import AudioError
 from tests.audio.media import OTHER, RATE, SPEECH, ffmpeg, patched, sndfile
+from tests.garbling import room_for
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -231,6 +233,20 @@ def test_a_long_file_is_never_held_whole(channels, tmp_path, monkeypatch):
     tracemalloc.stop()
     assert count == len(samples) // 3
     assert peak < len(samples) * 4 / 3
+
+
+@pytest.mark.parametrize(("late", "room", "passes"), [(1, 1 << 30, 1), (-3, 1 << 30, 2), (1, 1000, 2)])
+def test_long_stereo_is_decoded_once_unless_its_opening_misleads(late, room, passes, saved, monkeypatch):
+    right = np.concatenate([SPEECH, late * LONG]) / 4
+    path = saved(sndfile("FLAC", rate=22050, samples=np.stack([np.concatenate([SPEECH, LONG]) / 2, right], 1)))
+    monkeypatch.setattr("earmark.audio.files.BLOCK", 1 << 16)
+    expected, starts, blocks = read(path, RATE), [], FileSound.blocks
+    monkeypatch.setattr(reading, "KEPT_SAMPLES", 1 << 16)
+    monkeypatch.setattr(FileSound, "blocks", lambda sound, first: starts.append(first) or blocks(sound, first))
+    with room_for(room):
+        samples = read(path, RATE)
+    np.testing.assert_array_equal(samples, expected)
+    assert len(starts) == passes
 
 
 @pytest.mark.skipif(not Path("/dev/fd").exists(), reason="needs /dev/fd")

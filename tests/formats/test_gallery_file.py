@@ -2,12 +2,15 @@
 
 import csv
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 import unicodedata
-from contextlib import closing, contextmanager
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +21,13 @@ from hypothesis import strategies as st
 from earmark import EarmarkError, FormatError, Gallery
 from earmark.formats import gallery as store
 from earmark.formats.gallery import writing
+from earmark.formats.gallery_export import read_export, write_export
 from earmark.formats.gallery_names import name_key, person_name
 from earmark.formats.gallery_records import Entry, Person
+from tests.garbling import room_for
 from tests.tasks.gallery_people import model, voice
 
-resource = pytest.importorskip("resource")
+pytest.importorskip("resource")
 ROOT = Path(__file__).parents[2]
 SAMPLES = Path(__file__).with_name("samples")
 PRELUDE = """
@@ -58,17 +63,6 @@ def counts(gallery):
 
 def on_disk(gallery):
     return b"".join(path.read_bytes() for path in gallery.path.parent.iterdir())
-
-
-@contextmanager
-def room_for(size):
-    """No file can grow past `size`, as on a disk that is full."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def test_only_the_owner_can_read_the_file_and_its_journal(gallery, tmp_path):
@@ -185,6 +179,30 @@ def test_a_writer_that_never_lets_go_is_named(gallery, monkeypatch):
         gallery.enroll("Ann", voice(0, 0))
 
 
+@pytest.mark.parametrize("cell", ["people SET name", "prints SET clip", "prints SET source", "prints SET seconds"])
+def test_a_cell_of_the_wrong_type_is_damage(gallery, cell):
+    gallery.enroll("Ann", voice(0, 0))
+    sql(gallery.path, f"UPDATE {cell} = x'00ff'")
+    with pytest.raises(FormatError, match="is damaged"):
+        gallery.clips("Ann")
+
+
+def test_ctrl_c_ends_the_wait_for_a_writer(gallery, monkeypatch):
+    monkeypatch.setattr(store, "PATIENCE", 10**6)
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    with writing(gallery.path, create=True), pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGUSR1]).start()
+        gallery.enroll("Ann", voice(0, 0))
+    signal.signal(signal.SIGUSR1, before)
+
+
+def test_an_export_keeps_every_bit_of_vectors_of_any_size(tmp_path):
+    rng = np.random.default_rng(0)
+    vectors = [np.float32(rng.normal(size=size) * 10.0 ** rng.integers(-20, 20, size)) for size in (48, 128, 48, 1)]
+    write_export(tmp_path / "x", "", [Entry("Ann", "", replace(voice(0, 0), vector=each)) for each in vectors])
+    assert [each.voiceprint.vector.tolist() for each in read_export(tmp_path / "x")[1]] == [v.tolist() for v in vectors]
+
+
 @pytest.mark.parametrize("sample", ["version1.gallery", "version1.jsonl"])
 def test_the_first_version_still_opens(tmp_path, sample):
     gallery = Gallery(tmp_path / "g", model())
@@ -224,7 +242,11 @@ def test_other_files_are_refused_and_left_alone(gallery, tmp_path):
     assert not gallery.path.parent.exists()
 
 
-@pytest.mark.parametrize("damage", ["cut", "vector = x'00'", "quality_names = '['", "quality = 3", "person = 9"])
+@pytest.mark.parametrize(
+    "damage",
+    ["cut", "vector = x'00'", f"vector = x'{'ff' * 4 * 48}'", "quality_names = '['", "quality = 3", "person = 9"],
+    ids=lambda damage: damage[:16],
+)
 def test_damage_is_named(gallery, damage):
     gallery.enroll("Ann", *(voice(0, clip) for clip in range(50)))
     if damage == "cut":

@@ -88,6 +88,12 @@ def test_lists(text):
     ]
 
 
+@pytest.mark.parametrize(("name", "line"), [("list.txt", "{}"), ("wav.scp", "key {}")])
+def test_a_list_from_another_system_finds_its_files(name, line):
+    make({f"set/{name}": line.format("zoe\u0308\\1.wav"), "set/zoë/1.wav": ""})
+    assert find_clips(f"set/{name}")[0].audio.samefile("set/zoë/1.wav")
+
+
 def test_parts_in_a_list():
     make({"list.tsv": "path\tstart\tend (s)\tchannel\tsession\nx.wav\t0,5\t1:02\tB\ts\nx.wav\t70\t\t\t\n"})
     assert find_clips("list.tsv", root="audio") == [
@@ -101,6 +107,7 @@ def test_parts_in_a_list():
     [
         ("path,start,end\nx.wav,3,2\n", "line 2.*no span"),
         ("ID,duration,wav,start,stop\nu,3.0,x.wav,0,48000\n", "line 2.*in seconds"),
+        ("path,end\nx.wav,1e30\n", "line 2.*'1e30' as its end"),
         ("path,channel\nx.wav,0\n", "line 2.*'0' as its channel"),
         ("path,speaker\n,al\n", "line 2.*no path"),
     ],

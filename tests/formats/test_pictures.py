@@ -11,8 +11,9 @@ from earmark import AudioError, Box, EarmarkWarning, FormatError
 from earmark.audio.reading import WHOLE, Part
 from earmark.formats.boxes import boxes_for, read_boxes
 from earmark.formats.inputs import find_clips
-from earmark.formats.pictures import open_pictures
+from earmark.formats.pictures import PHOTO_FORMATS, open_pictures
 from tests.audio.media import ffmpeg, sndfile
+from tests.garbling import garbled_bytes, outcomes
 
 # Six patches, no two alike, so that every turn and mirror shows.
 UPRIGHT = np.kron(np.array([[0, 50, 100], [150, 200, 250]], np.uint8)[..., None], np.ones((16, 16, 3), np.uint8))
@@ -146,6 +147,22 @@ def test_bad_pictures_are_named(tmp_path):
     for name, cause in ("pipe", "Save it to a file"), ("gone", "no such file"):
         with pytest.raises(AudioError, match=cause), open_pictures(tmp_path / name):
             pass
+
+
+@pytest.mark.filterwarnings(r"ignore::UserWarning:PIL\.TiffImagePlugin")  # pytest drops the module's own filter.
+@pytest.mark.parametrize("kind", [*PHOTO_FORMATS, "mp4", "matroska"])
+def test_a_garbled_picture_gives_pixels_or_an_error(kind, tmp_path, capfd):
+    def read(path):
+        with open_pictures(path) as pictures:
+            return [image.shape[2] for _, image in pictures.sample(2, WHOLE)]
+
+    file, exif = io.BytesIO(), Image.Exif()
+    exif[0x112] = 6
+    if kind in PHOTO_FORMATS:
+        Image.fromarray(UPRIGHT).save(file, kind, exif=exif, **{"compression": "tiff_lzw"} if kind == "TIFF" else {})
+    content = file.getvalue() or numbered([0, 0.5, 1], kind)
+    results = outcomes(read, tmp_path / "x", [garbled_bytes(content, seed) for seed in range(40)], capfd)
+    assert {channels for found, _ in results for channels in found} <= {3}
 
 
 def test_folders_and_lists_of_photographs(tmp_path):

@@ -91,6 +91,7 @@ def test_a_title_without_a_header_is_named(read):
         ("a,b,target\nc, ,imp\ne,f,imp\n", "only spaces as its test"),
         ('enrol,test,label,note\na,b,1,"two\nlines"\nc,d,0,\n', "line 2.*quote"),
         ("1 a 0\n0 b 1\n", "may be 'enrol test label' or 'label enrol test'"),
+        ("enrol,test,label\na,b,1\na,#N/A,0\n", "line 3: has #N/A as its test"),
         ("a b 0.5\n", "cannot tell the columns"),
         ("a b\n", "does not say which trials are targets"),
         ("é b target\n".encode("latin-1"), "UTF-8"),

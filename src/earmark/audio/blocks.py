@@ -10,7 +10,7 @@ import soxr
 
 from earmark.audio.sound import BLOCK
 
-RESAMPLED_AT_ONCE = 1 << 14  # Frames. soxr is up to twice as fast while its buffers fit the processor's cache.
+RESAMPLED_AT_ONCE = 1 << 14  # Frames. soxr's buffers grow with its input, and fresh memory is slow.
 MOST_SPOOLED = 1 << 30  # Bytes: over four hours at 16 kHz
 
 

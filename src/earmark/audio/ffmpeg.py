@@ -1,10 +1,11 @@
 """Decode with FFmpeg's libraries, through PyAV."""
 
+import errno
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain, groupby
-from typing import BinaryIO, Self
+from typing import BinaryIO, Self, cast
 
 import av
 import numpy as np
@@ -21,13 +22,34 @@ OPTIONS = {
     "protocol_whitelist": "none",
 }
 TIMED_FORMATS = {"matroska", "mov", "mp3", "ogg", "wav"}  # Their time stamps can be trusted after a seek.
-# What a damaged file makes PyAV raise. A bad header may ask for a seek that cannot be made.
-FAILURES = (av.FFmpegError, OSError, OverflowError)
+FAILURES = (av.FFmpegError, OSError, OverflowError)  # What a damaged file makes PyAV raise
 MP3_TAGS = {b"ID3", b"TAG", b"APE", b"LYR", b"\0\0\0"}  # Tags and padding, which would count as damage
 GAP_SECONDS = 0.2  # A jump of the time stamps that means lost packets
 SHORT_SECONDS = 0.5  # Sound that ends this much before its stated length has lost its end.
 SEEK_SECONDS = 10  # A start before this is reached by decoding.
 RUN_IN_SECONDS = 1  # A decoder needs the packets before a point to get that point right.
+
+
+class _Source:
+    """A bad header may ask for a seek that cannot be made. PyAV would print the exception, so it gets an error code."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.read, self.tell = file, file.read, file.tell
+
+    def seek(self, offset: int, whence: int) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, OverflowError):
+            return -errno.EINVAL
+
+
+def open_media(file: BinaryIO, stack: ExitStack, **options: str) -> InputContainer | None:
+    """None if FFmpeg does not know the file."""
+    file.seek(0)
+    try:
+        return stack.enter_context(av.open(cast(BinaryIO, _Source(file)), "r", container_options=OPTIONS | options))
+    except FAILURES:
+        return None
 
 
 class Track:
@@ -50,13 +72,9 @@ class Track:
     def _rewind(self) -> bool:
         self._file.seek(8)
         endless = self._container.flaw is Flaw.NO_LENGTH and self._file.read(4) == b"WAVE"  # Only WAV has the option.
-        options = OPTIONS | {"ignore_length": "1"} if endless else OPTIONS
-        self._file.seek(0)
-        try:
-            media = av.open(self._file, "r", container_options=options)
-        except FAILURES:
+        if (media := open_media(self._file, self._stack, **{"ignore_length": "1"} if endless else {})) is None:
             return False
-        self._media: InputContainer = self._stack.enter_context(media)
+        self._media = media
         if media.streams.video and not media.streams.audio:
             raise AudioError(f"{self._name}: has no sound track. Use a recording with sound.")
         streams = [stream for stream in media.streams.audio if stream.codec_context]

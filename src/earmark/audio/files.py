@@ -20,8 +20,7 @@ from earmark.errors import AudioError
 if TYPE_CHECKING:
     from earmark.audio.ffmpeg import Track
 
-# NumPy turns these into floats faster than libsndfile does.
-INTEGERS = {"PCM_16": "int16", "ULAW": "int16", "ALAW": "int16", "PCM_24": "int32"}
+SIXTEEN_BITS = {"PCM_16", "ULAW", "ALAW"}  # NumPy turns these into floats faster than libsndfile does.
 
 _rewinding = threading.Lock()  # Two workers may be handed the same file object.
 
@@ -68,20 +67,24 @@ def _seekable(source: str | os.PathLike[str] | BinaryIO, name: str) -> BinaryIO:
 
 def _copy(source: BinaryIO, name: str) -> BinaryIO:
     """Decoders seek, and a long stereo recording is read twice, so a stream goes to an unnamed file first."""
-    with tempfile.TemporaryFile() as copy:
-        try:
+    try:
+        with tempfile.TemporaryFile() as copy:
             if hasattr(source, "seekable") and source.seekable():
                 with _rewinding:
                     source.seek(0)
                     shutil.copyfileobj(source, copy)
             else:
                 shutil.copyfileobj(source, copy)
-        except (AttributeError, TypeError, ValueError) as error:
-            raise AudioError(
-                f"{name}: cannot be read. Pass a path, an open binary file (io.BytesIO for bytes) or (samples, rate)."
-            ) from error
-        copy.flush()
-        return os.fdopen(os.dup(copy.fileno()), "r+b", buffering=0)
+            return os.fdopen(os.dup(copy.fileno()), "r+b", buffering=0)
+    except (AttributeError, TypeError, ValueError) as error:
+        raise AudioError(
+            f"{name}: cannot be read. Pass a path, an open binary file (io.BytesIO for bytes) or (samples, rate)."
+        ) from error
+    except OSError as error:
+        raise AudioError(
+            f"{name}: cannot be copied to a temporary file ({error.strerror or error}). "
+            "Set TMPDIR to a folder with room."
+        ) from error
 
 
 class _Sndfile(soundfile.SoundFile):
@@ -145,6 +148,8 @@ class FileSound(Sound):
                     yield block
             except soundfile.SoundFileError:
                 failed = True
+                if self._sndfile is not None and self._sndfile.format == "FLAC":  # FFmpeg may skip it without a word.
+                    self.flaw = self.flaw or Flaw.DAMAGED
         # libsndfile gives up at the first bad frame, and loses the block that holds it. FFmpeg goes on from there.
         if failed and (track := self._open_track()):
             for block in track.blocks(position, self.rate, self.channels):
@@ -162,13 +167,13 @@ class FileSound(Sound):
         if sndfile is None or first >= sndfile.frames:
             return
         position = sndfile.seek(first) if first and soundfile.SoundFile.seekable(sndfile) else 0
-        dtype = INTEGERS.get(sndfile.subtype, "float32")
+        dtype = "int16" if sndfile.subtype in SIXTEEN_BITS else "float32"
         while position < sndfile.frames:
             block = sndfile.read(min(BLOCK // self.channels, sndfile.frames - position), dtype, always_2d=True)
             if not len(block):
                 return
-            if dtype != "float32":
-                scale, block = 2.0 ** (1 - 8 * block.itemsize), block.astype(np.float32)
-                block *= scale
+            if dtype == "int16":
+                block = block.astype(np.float32)
+                block *= 2**-15
             yield block[max(0, first - position) :]
             position += len(block)

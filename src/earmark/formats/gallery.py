@@ -5,9 +5,11 @@ Every release opens every earlier version. Add a column without raising VERSION 
 
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from earmark.errors import EarmarkError, FormatError, printable
 from earmark.formats.gallery_records import FACE, MODEL_FACTS, SHORT_HASH, VOICE, Entry, Person, UnknownPersonError  # noqa
@@ -81,6 +83,23 @@ def _is_made(path: Path, database: sqlite3.Connection) -> bool:
     return application == APPLICATION_ID
 
 
+class _Patient(sqlite3.Connection):
+    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        """Wait for a lock in short spells, since Ctrl-C cannot stop SQLite while it waits."""
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            try:
+                return super().execute(sql, parameters)
+            except sqlite3.OperationalError as error:
+                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
 @contextmanager
 def _connection(path: Path, *, create: bool = False) -> Iterator[sqlite3.Connection]:
     """A connection for each transaction lets threads, forks and other programs share a gallery."""
@@ -93,7 +112,7 @@ def _connection(path: Path, *, create: bool = False) -> Iterator[sqlite3.Connect
             if not path.is_file():
                 cause = "is not a gallery file" if exists(path) else "does not exist"
                 raise FormatError(f"{path}: {cause}. Check the path, or start a gallery with `earmark enroll`.")
-            database = sqlite3.connect(path.absolute(), PATIENCE, isolation_level=None)
+            database = sqlite3.connect(path.absolute(), timeout=0.2, isolation_level=None, factory=_Patient)
         with closing(database):
             # The rollback journal goes with each commit, whereas a write-ahead log would keep forgotten people.
             for setting in "secure_delete = ON", "synchronous = EXTRA", "fullfsync = ON", "temp_store = MEMORY":
@@ -101,7 +120,7 @@ def _connection(path: Path, *, create: bool = False) -> Iterator[sqlite3.Connect
             yield database
     except OSError as error:
         raise EarmarkError(f"{path}: cannot be used ({error.strerror}). Choose another path, or make room.") from error
-    except (sqlite3.Error, ValueError, TypeError) as error:
+    except (sqlite3.Error, ValueError, TypeError, OverflowError) as error:
         raise _explained(path, error) from error
 
 
@@ -110,7 +129,7 @@ def _not_a_gallery(path: Path) -> FormatError:
 
 
 def _explained(path: Path, error: Exception) -> EarmarkError:
-    match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+    match _code(error):
         case sqlite3.SQLITE_NOTADB:
             return _not_a_gallery(path)
         case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:

@@ -20,13 +20,15 @@ from earmark.formats.voiceprint import Voiceprint
 from earmark.output import whole
 
 FORMAT = "earmark gallery"
+_SPELLED_AT_ONCE = 4096
 _FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
 def write_export(path: Path, model: str, entries: Sequence[Entry]) -> None:
+    encode = json.JSONEncoder(ensure_ascii=False).encode
     with _private(path, "utf-8") as file:
         print(json.dumps({"format": FORMAT, "version": VERSION, "model": model, "entries": len(entries)}), file=file)
-        for entry in entries:
+        for entry, vector in zip(entries, _vector_texts(entries), strict=True):
             made = entry.voiceprint
             fields = {
                 "name": entry.name,
@@ -36,9 +38,22 @@ def write_export(path: Path, model: str, entries: Sequence[Entry]) -> None:
                 "extractor": made.extractor,
                 "speech_seconds": made.speech_seconds if math.isfinite(made.speech_seconds) else None,
                 "quality": {name: value for name, value in made.quality.items() if math.isfinite(value)},
-                "vector": made.vector.tolist(),
             }
-            print(json.dumps(fields, ensure_ascii=False), file=file)
+            file.write(f"{encode(fields)[:-1]}, {vector[1:]}\n")
+
+
+def _vector_texts(entries: Sequence[Entry]) -> Iterator[str]:
+    """`{"vector":[...]}` for each entry. Polars spells float32 ten times as fast as Python, and in half the digits."""
+    import polars as pl
+
+    for first in range(0, len(entries), _SPELLED_AT_ONCE):
+        vectors = [entry.voiceprint.vector for entry in entries[first : first + _SPELLED_AT_ONCE]]
+        sizes = sorted({len(vector) for vector in vectors})  # Faces have a size of their own.
+        tables = {size: np.array([each for each in vectors if len(each) == size], np.float32) for size in sizes}
+        texts = {
+            size: iter(pl.DataFrame({"vector": table}).write_ndjson().splitlines()) for size, table in tables.items()
+        }
+        yield from (next(texts[len(vector)]) for vector in vectors)
 
 
 def read_export(path: Path) -> tuple[str, list[Entry]]:

@@ -6,6 +6,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ TABLES = """
         UNIQUE (person, clip, modality, extractor));
     CREATE INDEX clips ON prints (clip)
 """
+_read_names, _spell_names = lru_cache(json.loads), lru_cache(json.dumps)  # Nearly all clips have the same measures.
 
 
 class Tables:
@@ -39,7 +41,7 @@ class Tables:
 
     def fact(self, key: str) -> str:
         """`model` and `face_model` are names or paths. `revision` changes with every write. "" if there is none."""
-        return next(self._run("SELECT value FROM facts WHERE key = ?", [key]), [""])[0]
+        return next(_typed(self._run("SELECT value FROM facts WHERE key = ?", [key]), str), [""])[0]
 
     def set_fact(self, key: str, value: str) -> None:
         self._run("REPLACE INTO facts VALUES (?, ?)", [key, value])
@@ -62,7 +64,9 @@ class Tables:
 
     def extractors(self, modality: str = VOICE) -> dict[str, int]:
         """The size of each extractor's vectors."""
-        return dict(self._run("SELECT extractor, size FROM extractors WHERE modality = ?", [modality]))
+        return dict(
+            _typed(self._run("SELECT extractor, size FROM extractors WHERE modality = ?", [modality]), str, int)
+        )
 
     def check_extractors(self, wanted: Iterable[str], modality: str = VOICE) -> None:
         """Refuse an extractor that the gallery's people were not enrolled with."""
@@ -75,7 +79,7 @@ class Tables:
             )
 
     def names(self) -> dict[int, str]:
-        return dict(self._run("SELECT id, name FROM people ORDER BY id"))
+        return dict(_typed(self._run("SELECT id, name FROM people ORDER BY id"), int, str))
 
     def count(self) -> int:
         return next(self._run("SELECT count(*) FROM people"))[0]
@@ -87,7 +91,9 @@ class Tables:
             ON person = id GROUP BY id""",
             [FACE],
         )
-        return sorted((Person(*row) for row in rows), key=lambda person: (person.name.casefold(), person.name))
+        return sorted(
+            (Person(*row) for row in _typed(rows, str)), key=lambda person: (person.name.casefold(), person.name)
+        )
 
     def find(self, name: str) -> int | None:
         return next(self._run("SELECT id FROM people WHERE key = ?", [name_key(name)]), [None])[0]
@@ -97,13 +103,13 @@ class Tables:
         if (number := self.find(name)) is not None:
             return number
         name = person_name(name)
-        known = {other.casefold(): other for (other,) in self._run("SELECT name FROM people LIMIT 5000")}
+        known = {other.casefold(): other for (other,) in _typed(self._run("SELECT name FROM people LIMIT 5000"), str)}
         alike = get_close_matches(name.casefold(), known, 1, 0.75)
         fix = f"Did you mean {known[alike[0]]}?" if alike else "See `earmark gallery list`."
         raise UnknownPersonError(f"{self.path}: has nobody named {name}. {fix}")
 
     def name(self, person: int) -> str:
-        return next(self._run("SELECT name FROM people WHERE id = ?", [person]))[0]
+        return next(_typed(self._run("SELECT name FROM people WHERE id = ?", [person]), str))[0]
 
     def holders(self, clip: str) -> list[str]:
         """The names of the people who have this clip."""
@@ -134,18 +140,19 @@ class Tables:
         quality: dict[str, np.ndarray] = {}
         for names, (places, measured) in alike.items():
             table = np.frombuffer(measured, "<f8").reshape(len(places), -1)
-            for name, column in zip(json.loads(names), table.T, strict=True):
+            for name, column in zip(_read_names(names), table.T, strict=True):
                 quality.setdefault(name, np.full(len(clips), np.nan))[places] = column
         vectors = _vectors(blobs).reshape(len(clips), self.extractors(modality).get(extractor, 0))
         voiceprints = Voiceprints(clips, vectors, extractor, np.array(seconds, float), quality, clips)
         return np.array(owners, np.intp), voiceprints
 
     def entries(self, people: Iterable[int] | None = None) -> Iterator[Entry]:
-        query = """SELECT name, source, modality, vector, extractor, seconds, quality_names, quality, clip
+        query = """SELECT name, source, modality, extractor, clip, seconds, quality_names, quality, vector
             FROM prints JOIN people ON person = id WHERE person = ? ORDER BY prints.rowid"""
         for person in self.names() if people is None else people:
-            for name, source, modality, vector, extractor, seconds, names, values, clip in self._run(query, [person]):
-                quality = dict(zip(json.loads(names), np.frombuffer(values, "<f8").tolist(), strict=True))
+            rows = _typed(self._run(query, [person]), str, str, str, str, str, float | None)
+            for name, source, modality, extractor, clip, seconds, names, values, vector in rows:
+                quality = dict(zip(_read_names(names), np.frombuffer(values, "<f8").tolist(), strict=True))
                 seconds = np.nan if seconds is None else seconds
                 voiceprint = Voiceprint(_vectors(vector), extractor, seconds, quality, clip)
                 yield Entry(name, source, voiceprint, modality)
@@ -199,9 +206,17 @@ class Tables:
 
 def _columns(entry: Entry) -> list[object]:
     made = entry.voiceprint
-    quality = json.dumps(list(made.quality)), np.array(list(made.quality.values()), "<f8").tobytes()
+    quality = _spell_names(tuple(made.quality)), np.array(list(made.quality.values()), "<f8").tobytes()
     vector = np.asarray(made.vector, "<f4").tobytes()
     return [made.clip_hash, entry.modality, made.extractor, entry.source, float(made.speech_seconds), *quality, vector]
+
+
+def _typed(rows: Iterable[Any], *types: Any) -> Iterator[Any]:
+    """Check the first cells of each row. SQLite keeps a cell's type beside it, where damage can change it."""
+    for row in rows:
+        if not all(map(isinstance, row, types)):
+            raise ValueError("a cell has the wrong type")
+        yield row
 
 
 def _vectors(stored: bytes | bytearray) -> np.ndarray:

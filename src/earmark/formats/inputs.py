@@ -30,7 +30,10 @@ def find_clips(
     the nearest folder that holds them all. Kaldi's keys and a list's `id` column are ids as they stand.
     With `photos`, folders are searched for photographs too.
     """
-    paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(path) for path in inputs]
+    names = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    if "" in names:  # It would mean the working folder.
+        raise FormatError("An input's name is empty. Name a file, a folder or a list.")
+    paths = [Path(name) for name in names]
     base = None if root is None else Path(root)
     suffixes = MEDIA_SUFFIXES | PHOTO_SUFFIXES if photos else MEDIA_SUFFIXES
     found = [_expand(path, base, allow_commands, suffixes) for path in paths]

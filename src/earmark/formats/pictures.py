@@ -14,7 +14,7 @@ import numpy as np
 from av.container import InputContainer
 from PIL import Image, ImageOps
 
-from earmark.audio.ffmpeg import FAILURES, OPTIONS, SEEK_SECONDS, TIMED_FORMATS
+from earmark.audio.ffmpeg import FAILURES, SEEK_SECONDS, TIMED_FORMATS, open_media
 from earmark.audio.files import open_file
 from earmark.audio.reading import Audio, Part, describe
 from earmark.errors import AudioError, warn
@@ -112,10 +112,7 @@ class _Video(Pictures):
 
     @classmethod
     def open(cls, file: BinaryIO, name: str, threads: int, stack: ExitStack) -> Pictures | None:
-        file.seek(0)
-        try:
-            media = stack.enter_context(av.open(file, "r", container_options=OPTIONS))
-        except FAILURES:
+        if (media := open_media(file, stack)) is None:
             return None
         # The cover of an album or a podcast need not show who speaks.
         streams = [s for s in media.streams.video if av.stream.Disposition.attached_pic not in s.disposition]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from earmark.audio.reading import LATEST
 from earmark.errors import FormatError
 from earmark.formats.names import escape, unescape
-from earmark.formats.paths import PathLike
+from earmark.formats.paths import PathLike, reading
 from earmark.formats.text import excerpt, number, read_lines, split_fields
 from earmark.output import whole
 
@@ -73,9 +73,10 @@ def read_uem(path: PathLike) -> dict[str, list[tuple[float, float]]]:
 
 def is_rttm(path: Path) -> bool:
     """Whether `path` is RTTM by its name or its first record, or is a folder, which may hold some."""
-    if path.suffix.lower() == ".rttm" or path.is_dir():
-        return True
-    first = next(_records(path), ("", []))[1] if path.is_file() else []  # A pipe cannot be read twice.
+    with reading(path):
+        if path.suffix.lower() == ".rttm" or path.is_dir():
+            return True
+        first = next(_records(path), ("", []))[1] if path.is_file() else []  # A pipe cannot be read twice.
     return len(first) >= 8 and first[0] in ("SPEAKER", "SPKR-INFO")
 
 
