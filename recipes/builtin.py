@@ -22,7 +22,8 @@ from earmark.model.folder import write_model
 from earmark.report.training import write_training_report
 from earmark.training.job import Job
 from earmark.training.neural import train_neural
-from earmark.training.settings import NeuralSettings, changed, read_settings
+from earmark.training.neural.settings import NeuralSettings
+from earmark.training.settings import changed, read_settings
 
 CONDITIONS = ("clean", "short", "far", "phone", "cross")
 CARD = {

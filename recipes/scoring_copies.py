@@ -19,16 +19,15 @@ from rich.progress import track
 import earmark
 from earmark.audio.reading import read
 from earmark.formats.clip import Clip
-from earmark.training.augment import Augmenter, AugmentSettings, add
+from earmark.training.augment import CLEAN, Augmenter, add, excerpt
 
 RATE = 16000
 TRAIN_SECONDS = 5  # More speakers teach more than longer clips do.
 DEGRADED_SECONDS = 8
-PLAIN = AugmentSettings(reverb=0, noise=0, music=0, babble=0, equalise=0, clip=0, telephone=0, narrowband=0, codec=0)
 
 
 def augmenters(data: Path, split: str, voices: list[Path]) -> dict[str, Augmenter]:
-    plain = replace(PLAIN, room_folder=str(data / "rooms" / split), noise_folder=str(data / "noise" / split))
+    plain = replace(CLEAN, room_folder=str(data / "rooms" / split), noise_folder=str(data / "noise" / split))
     far = replace(plain, reverb=1, noise=0.45, music=0.1, babble=0.4, noise_snr=(3, 20), babble_snr=(4, 20))
     settings = {
         "far": far,
@@ -39,11 +38,6 @@ def augmenters(data: Path, split: str, voices: list[Path]) -> dict[str, Augmente
     return {name: Augmenter(chain, RATE, voices) for name, chain in settings.items()}
 
 
-def excerpt(samples: np.ndarray, seconds: float, rng: np.random.Generator) -> np.ndarray:
-    size = min(int(seconds * RATE), len(samples))
-    return samples[rng.integers(len(samples) - size + 1) :][:size]
-
-
 def copies(paths: list[Path], augment: dict[str, Augmenter], *, train: bool) -> Iterator[Clip]:
     """Every copy of one speaker's clips."""
     for session, group in groupby(paths, lambda path: "/".join(path.parts[-3:-1])):
@@ -52,15 +46,15 @@ def copies(paths: list[Path], augment: dict[str, Augmenter], *, train: bool) -> 
             name = f"{session}/{path.stem}"
             rng = np.random.default_rng(zlib.crc32(name.encode()))
             clean = read(path, RATE)
-            heard.append(clean := excerpt(clean, TRAIN_SECONDS, rng) if train else clean)
+            heard.append(clean := excerpt(rng, clean, TRAIN_SECONDS) if train else clean)
             made = {
-                condition: chain(excerpt(clean, DEGRADED_SECONDS, rng), rng) for condition, chain in augment.items()
+                condition: chain(excerpt(rng, clean, DEGRADED_SECONDS), rng) for condition, chain in augment.items()
             }
             made["clean"] = clean
             if rng.random() < 0.6:  # Saved again at 16 kHz, a call has rounding noise or hiss above its band.
                 made["narrow"] = add(made["narrow"], rng.standard_normal(len(made["narrow"]), "f"), rng.uniform(35, 70))
-            made["short"] = excerpt(clean, rng.uniform(0.6, 3), rng)
-            made["brief"] = excerpt(made[rng.choice(list(augment))], rng.uniform(0.8, 3), rng)
+            made["short"] = excerpt(rng, clean, rng.uniform(0.6, 3))
+            made["brief"] = excerpt(rng, made[rng.choice(list(augment))], rng.uniform(0.8, 3))
             yield from (Clip(f"{condition}/{name}", (samples, RATE)) for condition, samples in made.items())
         if not train and len(heard) > 2:
             long = np.concatenate(heard)[: 70 * RATE]

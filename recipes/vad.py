@@ -13,7 +13,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from earmark.audio.reading import read
-from earmark.training.augment import Augmenter, AugmentSettings, find_recordings
+from earmark.training.augment import Augmenter, AugmentSettings
+from earmark.training.sources import find_recordings
 from earmark.training.vad import save_detector, train_detector
 from earmark.training.vad_scenes import RATE, Scenes
 

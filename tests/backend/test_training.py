@@ -72,16 +72,17 @@ def test_the_order_of_the_clips_does_not_matter(settings):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        (BackendSettings(lda=13), "from 1 to 12"),
-        (BackendSettings(lda=8, shrinkage=0), "only 4 directions"),
-        (BackendSettings("heavy-tailed", rank=12), "below its 12 dimensions"),
-        (BackendSettings(shrinkage=2), "from 0 to 1"),
-        (BackendSettings("gplda"), "no scorer named"),
+        ({"lda": 13}, "from 1 to 12"),
+        ({"lda": 8, "shrinkage": 0}, "only 4 directions"),
+        ({"scorer": "heavy-tailed", "rank": 12}, "below its 12 dimensions"),
+        ({"shrinkage": 2}, "from 0 to 1"),
+        ({"iterations": -1}, "from 1 to 1000"),
+        ({"scorer": "gplda"}, "no scorer named"),
     ],
 )
 def test_impossible_settings_are_named(settings, words):
     with pytest.raises(FitError, match=words):
-        train_backend(*speakers(5), settings)
+        train_backend(*speakers(5), BackendSettings(**settings))
 
 
 def test_heavy_tailed_plda_says_when_it_lacks_speakers():

@@ -5,17 +5,26 @@ import numpy as np
 import pytest
 
 from earmark import EarmarkError, EarmarkWarning, evaluate
+from earmark.backend.chain import Backend
 from earmark.formats.inputs import find_clips
 from earmark.formats.trials import Trials
+from earmark.formats.voiceprint import Voiceprints
 from earmark.metrics.bootstrap import Estimate, compare
-from earmark.recipes import RECIPES, sre19_av, sre19_cts, voices
+from earmark.model.folder import ModelData, System
+from earmark.recipes import RECIPES, simulate, sre19_av, sre19_cts, voices
 from earmark.recipes.data import read_data
+from earmark.recipes.drafting import drafting
+from earmark.recipes.experiment import Experiment, Fusion
 from earmark.recipes.material import ROLES, Amounts, Material
 from earmark.recipes.report import Finding, Report, Table, write_report
 from earmark.recipes.results import Results
-from earmark.recipes.run import Run, drafting
-from earmark.training.augment import AugmentSettings, find_recordings
+from earmark.recipes.run import Run
+from earmark.recipes.trial_set import TrialSet
+from earmark.training.augment import AugmentSettings
+from earmark.training.kept import note_failures
+from earmark.training.sources import find_recordings
 from tests.recipes.test_corpora import tree
+from tests.training.test_stopping import disk_of
 
 
 def material(folder, toml, **amounts):
@@ -113,7 +122,7 @@ def test_a_stage_is_made_once_for_each_key_and_never_in_part(tmp_path):
 
     def make(folder):
         made.append(folder)
-        run.note_failures(folder, ["bad.wav"])
+        note_failures(folder, ["bad.wav"])
         if len(made) == 1:
             raise KeyboardInterrupt
 
@@ -200,3 +209,29 @@ def test_the_scale_paper_has_the_papers_sizes():
 
 def test_two_recipes_ask_for_one_small_tdnn():
     assert voices.settings("small").mfcc == sre19_av.settings("small").tdnn
+
+
+def test_a_full_disk_is_named_and_the_last_results_stay(tmp_path, examples):
+    run = material(tmp_path, "").run
+    with drafting(run.output, "voices small", run.work) as draft:
+        (draft / "report.html").write_text("first")
+    with disk_of(100):
+        with pytest.raises(EarmarkError, match=r"cannot be written \(File too large"):
+            simulate.copies(run, "phone", find_clips(examples / "john-1.flac"), simulate.PHONE)
+        with (
+            pytest.raises(EarmarkError, match="cannot be written"),
+            drafting(run.output, "voices small", run.work) as d,
+        ):
+            (d / "report.html").write_text(200 * "x")
+    assert (run.output / "report.html").read_text() == "first" and not [*run.work.iterdir()]
+
+
+@pytest.mark.parametrize("diarized", [False, True])
+def test_a_score_of_zero_is_not_a_missing_one(tmp_path, monkeypatch, diarized):
+    voiceprints = Voiceprints.from_vectors(["a", "b"], np.eye(2))
+    trials = TrialSet("", Trials.from_pairs(["a", "a"], ["b", "silent"], [True, False]), {})
+    monkeypatch.setattr(Experiment, "_voiceprints", lambda *_: [voiceprints])
+    monkeypatch.setattr(Experiment, "_voices", lambda *_: {"b": [(voiceprints[1],)]})
+    experiment = Experiment(material(tmp_path, ""), trials, trials, "voices", Fusion())
+    llrs = experiment.llrs(ModelData("cosine", [System(None, "", Backend())]), trials, diarized)
+    np.testing.assert_array_equal(llrs, [0, np.nan])

@@ -7,9 +7,9 @@ import soundfile
 
 from earmark.formats.clip import Clip
 from earmark.metrics.bootstrap import mean_over_speakers
-from earmark.recipes.hwstcnn_corpora import read_librispeech, read_speakers, read_timit
-from earmark.recipes.hwstcnn_speech import Speech
-from earmark.recipes.hwstcnn_split import share_out
+from earmark.recipes.corpora import read_librispeech, read_speakers, read_timit
+from earmark.recipes.hwstcnn.speech import Speech
+from earmark.recipes.hwstcnn.split import share_out
 from earmark.training.augment import change_speed
 from earmark.training.held_out import by_speaker
 

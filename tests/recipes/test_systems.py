@@ -5,7 +5,7 @@ from earmark.model.names import NAMED
 from earmark.recipes import simulate
 from earmark.recipes.experiment import Experiment, Fusion
 from earmark.recipes.systems import Adaptation, Trained, Trainer
-from earmark.training.settings import ScoringSettings
+from earmark.training.scoring import ScoringSettings
 from tests.recipes.test_frame import material
 
 

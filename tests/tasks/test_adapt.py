@@ -83,6 +83,21 @@ def test_too_little_data_is_refused(model, count, each, labels):
         adapted(model, *people(3, count, each=each), labels)
 
 
+def test_labels_that_are_not_speakers_are_refused(model):
+    clips, voiceprints = people(3, 12)
+    with pytest.raises(earmark.FitError, match="labels are not speakers"):
+        adapted(model, [replace(clip, speaker=str(row % 11)) for row, clip in enumerate(clips)], voiceprints)
+
+
+@pytest.mark.parametrize("twins", [0, 1])
+def test_strangers_without_labels_are_refused(model, twins):
+    clips, _ = people(3, 40, each=1)
+    vectors = np.eye(40, DIM)
+    vectors[1] += 9 * twins * vectors[0]
+    with pytest.raises(earmark.FitError, match="no gain can be checked"):
+        adapted(model, clips, earmark.Voiceprints.from_vectors([clip.id for clip in clips], vectors), labels=False)
+
+
 def test_a_large_set_is_thinned_to_speakers_with_several_clips():
     kept = some_of(people(0, 3000)[0])
     assert len(kept) == MOST_CLIPS and len({clip.speaker for clip in kept}) <= MOST_CLIPS / 5

@@ -183,4 +183,4 @@ def test_an_address_with_no_scheduler_is_one_plain_error(earmark, clips):
 def test_a_missing_extra_gives_its_command(earmark, clips, monkeypatch):
     monkeypatch.delitem(sys.modules, "earmark.tasks.cluster", raising=False)
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "pip install '.[cluster]'" in earmark("embed", clips, "-o", "out.npz", *MODEL, "--cluster", "unused").err
+    assert "extra [cluster]" in earmark("embed", clips, "-o", "out.npz", *MODEL, "--cluster", "unused").err

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from earmark.training.batches import Crops, random_curve
-from earmark.training.corpus import ENTRY, Corpus
-from earmark.training.settings import NeuralSettings, changed
+from earmark.training.neural.batches import Crops, random_curve
+from earmark.training.neural.corpus import ENTRY, Corpus
+from earmark.training.neural.settings import NeuralSettings
+from earmark.training.settings import changed
 
 
 def crops_of(tmp_path, speakers, **changes):

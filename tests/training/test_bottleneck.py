@@ -9,11 +9,12 @@ from earmark.audio.reading import read
 from earmark.errors import EarmarkWarning, FitError
 from earmark.formats.clip import Clip
 from earmark.frontend.features import PRESETS
-from earmark.training import bottleneck as training
-from earmark.training.blocks import store_speech
-from earmark.training.frame_labels import aligned, match_alignments
-from earmark.training.ivector_settings import BottleneckSettings
-from earmark.training.steps import Stage
+from earmark.training import descent
+from earmark.training.ivector import bottleneck as training
+from earmark.training.ivector.blocks import store_speech
+from earmark.training.ivector.frame_labels import aligned, match_alignments
+from earmark.training.ivector.settings import BottleneckSettings
+from earmark.training.ivector.steps import Stage
 
 SETTINGS = BottleneckSettings(hidden=24, size=4, epochs=12, rate=0.03)
 
@@ -58,7 +59,7 @@ def test_a_stopped_network_resumes_to_the_same_weights(stage, monkeypatch):
             raise KeyboardInterrupt
 
     expected, seen = trained(stage.then("unbroken")), []
-    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         trained(replace(stage, progress=stop))
     resumed = trained(replace(stage, progress=stop))

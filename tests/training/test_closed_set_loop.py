@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from earmark.training import closed_set_loop
-from earmark.training.closed_set_loop import draw, fit
-from earmark.training.closed_set_settings import HwstcnnSettings, RawCnnSettings, SincNetSettings
-from earmark.training.closed_set_speech import Tape
+from earmark.training import descent
+from earmark.training.closed_set.loop import draw, fit
+from earmark.training.closed_set.settings import HwstcnnSettings, RawCnnSettings, SincNetSettings
+from earmark.training.closed_set.speech import Tape
 
 CPU = torch.device("cpu")
 
@@ -26,7 +26,7 @@ def test_the_baselines_learn_two_tones(settings, tmp_path):
 
 
 def test_a_stopped_run_goes_on_to_the_same_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr(closed_set_loop, "CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", -1)
     settings, steps = HwstcnnSettings(epochs=0, least_steps=6, batch=8), []
     tapes = list(np.random.default_rng(0).normal(size=(2, 20, 299)).astype(np.float16))
 

@@ -10,10 +10,10 @@ from scipy.stats import multivariate_normal
 
 from earmark.extractors.gmm import DiagonalGmm, FullGmm, Ubm
 from earmark.extractors.variability import Variability
-from earmark.training.blocks import Block, sample_frames
-from earmark.training.steps import Stage
-from earmark.training.ubm import train_diagonal, train_full
-from earmark.training.variability import alignment, statistics_of, train_variability
+from earmark.training.ivector.blocks import Block, sample_frames
+from earmark.training.ivector.steps import Stage
+from earmark.training.ivector.ubm import train_diagonal, train_full
+from earmark.training.ivector.variability import alignment, statistics_of, train_variability
 
 SIZE, DIM, RANK = 6, 4, 3
 RNG = np.random.default_rng(0)
@@ -132,3 +132,13 @@ def test_a_sample_of_frames_mixes_all_the_blocks(planted):
     for block in planted[0]:
         own = set(map(bytes, block["frames"].astype(np.float16)))
         assert 60 < sum(bytes(row) in own for row in sample[:300]) < 140
+
+
+@pytest.mark.parametrize("dim", [31, 32, 70])
+def test_whiteners_wider_than_a_strip_give_the_same_densities(dim):
+    rng = np.random.default_rng(dim)
+    whiteners = np.linalg.qr(rng.standard_normal((3, dim, dim)))[0] * rng.uniform(0.2, 5, (3, 1, dim))
+    gmm, frames = FullGmm(np.full(3, 1 / 3), rng.standard_normal((3, dim)), whiteners), rng.standard_normal((50, dim))
+    chosen = rng.permuted(np.tile(np.arange(3, dtype=np.int16), (50, 1)), axis=1)[:, :2]
+    expected = np.take_along_axis(densities(frames, gmm), chosen, axis=1)
+    np.testing.assert_allclose(gmm.score(frames.astype(np.float32), chosen), expected, rtol=1e-5)

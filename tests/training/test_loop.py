@@ -14,14 +14,15 @@ from earmark.extractors.neural import Extractor
 from earmark.formats.inputs import find_clips
 from earmark.networks.catalogue import NETWORKS
 from earmark.networks.ftdnn import SemiOrthogonal
-from earmark.training import loop
-from earmark.training.batches import Batches
-from earmark.training.corpus import Versions, prepare
+from earmark.training import descent
 from earmark.training.export import export
 from earmark.training.job import Job, silently
-from earmark.training.neural import HELD_OUT, held_out_eer, labelled_crops, starting_network, target_crops
+from earmark.training.neural import HELD_OUT, held_out_eer, labelled_crops, loop, starting_network, target_crops
+from earmark.training.neural.batches import Batches
+from earmark.training.neural.corpus import Versions, prepare
+from earmark.training.neural.settings import NeuralSettings
 from earmark.training.processes import take_place
-from earmark.training.settings import NeuralSettings, changed
+from earmark.training.settings import changed
 from tests.training.voices import write_speakers
 
 QUIET = dict.fromkeys(["reverb", "music", "babble", "telephone", "narrowband", "codec", "noise"], 0)
@@ -58,9 +59,9 @@ def run(folder, checkpoint, progress=silently, **changes):
     network = starting_network(settings, None)
     with take_place("cpu", 0) as place:
         with place.leader_first():
-            validation = prepare(Versions(held, settings.features, HELD_OUT, None), job, 0)
-            source, _ = labelled_crops(job, job.clips, settings, place)
-            target = target_crops(job, settings, place, source) if "adversary" in changes else None
+            validation = prepare(Versions(held, settings.features, HELD_OUT, None), job)
+            source, _ = labelled_crops(job, job.clips, settings)
+            target = target_crops(job, settings, source) if "adversary" in changes else None
         validate = partial(held_out_eer, validation, held)
         return network, loop.fit(network, Batches(source, target, place.rank), validate, checkpoint, place, progress)
 
@@ -95,7 +96,7 @@ def test_softmax_learns_with_the_other_optimisers(folder, tmp_path, optimiser, r
 def test_a_run_stopped_at_every_third_step_ends_where_an_unbroken_one_does(folder, tmp_path, monkeypatch, copies):
     changes = EVERYTHING | {"data": {"copies": copies, "speeds": [0.9, 1]}}
     unbroken, expected = run(folder, tmp_path / "unbroken.npz", **changes)
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(descent, "CHECKPOINT_SECONDS", 0)
     stops = []
 
     def stop(title, done, total):
@@ -124,7 +125,7 @@ def test_mixed_precision_runs_the_network_in_bf16_and_follows_the_full_run(folde
 
 
 def test_divergence_is_an_error_and_leaves_no_checkpoint(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "rate_factor", lambda step, steps: 1e30)
+    monkeypatch.setattr(descent, "rate_factor", lambda step, steps: 1e30)
     with pytest.raises(FitError, match="diverged"):
         run(folder, tmp_path / "run.npz", network="tdnn", optimiser="sgd")
     assert not (tmp_path / "run.npz").exists()
@@ -133,9 +134,8 @@ def test_divergence_is_an_error_and_leaves_no_checkpoint(folder, tmp_path, monke
 def test_filters_drop_short_clips_and_then_speakers_with_too_few(folder):
     clips = find_clips(folder / "train")[:14]  # The fourth speaker has two clips.
     clips[0] = replace(clips[0], part=replace(clips[0].part, end=0.5))
-    with take_place("cpu", 0) as place:
-        job = Job(clips, folder / "model", folder / "work")
-        crops, kept = labelled_crops(job, clips, changed(TINY, {"data": {"least_clips": 4, "speeds": [1, 1.1]}}), place)
+    job = Job(clips, folder / "model", folder / "work")
+    crops, kept = labelled_crops(job, clips, changed(TINY, {"data": {"least_clips": 4, "speeds": [1, 1.1]}}))
     assert kept == clips[4:12] and crops.classes == 4
 
 

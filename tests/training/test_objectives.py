@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 from torch.nn.functional import cosine_similarity, cross_entropy
 
-from earmark.training.objectives import Adversary, AngularMargin, pair_loss
+from earmark.training.neural.objectives import Adversary, AngularMargin, pair_loss
 
 
 def test_margin_starts_as_a_scaled_cosine_softmax_and_ends_on_the_angle():

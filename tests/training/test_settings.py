@@ -2,7 +2,8 @@ import pytest
 
 from earmark.errors import EarmarkError
 from earmark.frontend.features import PRESETS
-from earmark.training.settings import NeuralSettings, read_settings
+from earmark.training.neural.settings import NeuralSettings
+from earmark.training.settings import read_settings
 
 
 def settings_from(tmp_path, text):
@@ -37,6 +38,10 @@ def test_a_file_changes_only_what_it_names(tmp_path):
         ("[augment]\nspeeds = [0.9]", "data.speeds"),
         ("[augment]\nreverb = 2", "reverb"),
         ("[features]\nbands = 1", "bands"),
+        ("[augment]\nequalise_decibels = 1e9", "0 to 30"),
+        ("[scoring.backend]\ndof = 0", "dof is 0"),
+        (r'augment.room_folder = "C:\data"', "single quotes"),
+        (r'augment.room_folder = "rooms\train"', "single quotes"),
         ("rate = 1".encode("utf-16"), "UTF-8"),
     ],
 )

@@ -12,6 +12,7 @@ from earmark.backend.thresholds import Thresholds
 from earmark.errors import EarmarkError, FitError, ModelError
 
 PRIOR = 0.05
+LARGEST = 1e100  # Of a score. Its square must not overflow.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +61,10 @@ class Calibration:
         scores, is_target = _columns(scores), np.asarray(is_target, dtype=bool)
         if is_target.shape != scores.shape[:1]:
             raise FitError(f"There are {len(scores)} trials but {is_target.size} labels. Give one label per trial.")
-        if not 0 < prior < 1:
+        if not 1e-9 <= prior <= 1 - 1e-9:
             raise FitError(f"The prior is {prior}, but must lie between 0 and 1. For 5%, give 0.05.")
-        if not 0 <= ridge < np.inf:
-            raise FitError(f"The ridge is {ridge}. Give 0 or more.")
+        if not 0 <= ridge <= 1000:
+            raise FitError(f"The ridge is {ridge}. Give 0 to 1000.")
         present = ~np.isnan(scores)
         slopes, offsets = np.empty((2, scores.shape[1]))
         for system, rows in enumerate(present.T):
@@ -130,8 +131,8 @@ def _columns(scores: np.ndarray) -> np.ndarray:
     scores = np.asarray(scores, dtype=np.float64)
     if scores.ndim not in (1, 2):
         raise EarmarkError(f"The scores have shape {scores.shape}. Pass (trials,) or (trials, systems).")
-    if np.isinf(scores).any():
-        raise EarmarkError("A score is infinite. Give finite scores, or NaN for one that is missing.")
+    if (np.abs(scores) > LARGEST).any():
+        raise EarmarkError(f"A score is infinite, or beyond {LARGEST:g}. Give finite ones, or NaN for a missing one.")
     return scores[:, None] if scores.ndim == 1 else scores
 
 

@@ -54,6 +54,10 @@ class Backend:
         """The size of the vectors that it takes, or None if any will do."""
         return next(iter(self._sizes()), None)
 
+    def after(self, front: "Backend") -> "Backend":
+        """This back end, for vectors that must first pass the transforms of `front`."""
+        return replace(self, transforms=(*front.transforms, *self.transforms))
+
     def transform(self, vectors: np.ndarray) -> np.ndarray:
         """Map (N, D) raw vectors to what the scorer sees."""
         x = as_rows(vectors, self.dim).astype(np.float64)

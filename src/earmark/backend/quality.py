@@ -41,6 +41,7 @@ class QualityTerms:
             count and self.ranges.shape == (count, 2) and self.slopes.shape == self.offsets.shape == (2 * count,),
             f"The weights of the quality terms do not fit their {count} names",
         )
+        require(not self.graded or self.graded.slopes.shape == (2 * count,), "The grades do not fit the quality terms")
 
     @classmethod
     def fit(

@@ -10,11 +10,17 @@ from earmark.backend.arrays import as_rows, spans
 from earmark.backend.chain import BLOCK_ROWS, Backend, Pooling
 from earmark.backend.heavy_plda import HeavyTailedPlda
 from earmark.backend.plda import Plda
-from earmark.backend.statistics import Labels
+from earmark.backend.statistics import MOST_DIMENSIONS, Labels
 from earmark.backend.transforms import Centre, LengthNorm, Transform, fit_lda, fit_whitening
 from earmark.errors import FitError
 
 ScorerName = Literal["cosine", "plda", "heavy-tailed"]
+LIMITS = {
+    **dict.fromkeys(("lda", "rank"), ("dimensions", 1, MOST_DIMENSIONS)),
+    **dict.fromkeys(("shrinkage", "strength"), ("a share", 0, 1)),
+    "iterations": ("a count", 1, 1000),
+    "dof": ("degrees of freedom", 0.01, 1e12),
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,14 @@ class BackendSettings:
     alignment: Alignment = "fda"  # How the training vectors are made to look like in-domain ones, if any are given.
     strength: float | None = None  # Of that alignment. None chooses from the number of in-domain vectors.
 
+    def __post_init__(self) -> None:
+        """They are used only after an extractor's training, which is too late to learn of a slip."""
+        if self.scorer not in get_args(ScorerName):
+            raise FitError(f"There is no scorer named {self.scorer!r}. Choose from {', '.join(get_args(ScorerName))}.")
+        for name, (what, low, high) in LIMITS.items():
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
+                raise FitError(f"The back end's {name} is {value}. Give {what} from {low:g} to {high:g}.")
+
     @property
     def needs_speakers(self) -> bool:
         return self.scorer != "cosine" or self.lda is not None
@@ -47,8 +61,6 @@ def train_backend(
     """Fit to (N, D) raw vectors. With unlabelled `in_domain` vectors, the result is meant for their domain."""
     settings = settings or BackendSettings()
     x = as_rows(vectors)
-    if settings.scorer not in get_args(ScorerName):
-        raise FitError(f"There is no scorer named {settings.scorer!r}. Choose from {', '.join(get_args(ScorerName))}.")
     if len(x) < 2:
         raise FitError(f"A back end needs two or more vectors, but got {len(x)}. Give more embeddings.")
     if speakers is None and settings.needs_speakers:

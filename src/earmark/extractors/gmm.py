@@ -12,6 +12,7 @@ from earmark.backend.arrays import spans
 LEAST_POSTERIOR = 0.025  # Kaldi's. A frame's smaller shares go to its other components.
 FAINTEST = -30.0  # Of a log share. Lower ones would become denormal numbers, which are very slow.
 CELLS = 2**17  # Scores at a time, so that they stay in the processor's cache.
+STRIP = 32  # Columns of a whitener at a time. Fewer would skip more zeros, but in slower products.
 
 
 def with_ones(frames: np.ndarray) -> np.ndarray:
@@ -84,17 +85,29 @@ class FullGmm:
         return cls(gmm.weights, gmm.means, np.eye(gmm.means.shape[1]) * gmm.variances[:, None] ** -0.5)
 
     @cached_property
-    def _tables(self) -> tuple[np.ndarray, np.ndarray]:
-        """Whiteners with their biases, as (C, D + 1, D), and each component's weighted log density at its mean."""
-        maps = np.concatenate([self.whiteners, -self.means[:, None] @ self.whiteners], axis=1, dtype=np.float32)
-        peaks = np.log(self.weights) + np.linalg.slogdet(self.whiteners)[1] - maps.shape[2] / 2 * np.log(2 * np.pi)
-        return maps, peaks.astype(np.float32)
+    def _tables(self) -> tuple[dict[int, np.ndarray], np.ndarray]:
+        """Whiteners with their biases, in strips of columns, and each component's weighted log density at its mean.
+
+        They are turned into lower triangles, so the strip from column k needs only the inputs from k on.
+        """
+        size, dim = self.means.shape
+        maps, peaks = np.empty((size, dim + 1, dim), np.float32), np.log(self.weights) - dim / 2 * np.log(2 * np.pi)
+        for span in spans(size, CELLS // dim**2):
+            whiteners = self.whiteners[span].astype(np.float64)
+            lower = np.linalg.cholesky(whiteners @ whiteners.mT)
+            maps[span] = np.concatenate([lower, -self.means[span, None] @ lower], axis=1)
+            peaks[span] += np.log(lower.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        strips = {first: maps[:, first:, first : first + STRIP].copy() for first in range(0, dim, STRIP)}
+        return strips, peaks.astype(np.float32)
 
     def score(self, frames: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The weighted log density of each frame under its `chosen` (T, K) components."""
-        (maps, peaks), rows, distances = self._tables, with_ones(frames), np.empty(chosen.size, np.float32)
+        (strips, peaks), rows, distances = self._tables, with_ones(frames), np.empty(chosen.size, np.float32)
+        room = np.empty(frames.shape, np.float32)
         for component, places in by_component(chosen.ravel()):
-            white = rows.take(places // chosen.shape[1], axis=0) @ maps[component]
+            own, white = rows.take(places // chosen.shape[1], axis=0), room[: len(places)]
+            for first, maps in strips.items():
+                np.matmul(own[:, first:], maps[component], out=white[:, first : first + STRIP])
             distances[places] = np.vecdot(white, white)
         return peaks[chosen] - distances.reshape(chosen.shape) / 2
 
@@ -119,7 +132,7 @@ class Ubm:
     def align(self, frames: np.ndarray) -> sparse.csr_array:
         """The (T, C) posteriors of (T, D) frames, without the smallest."""
         size, parts = len(self.diagonal.weights), []
-        for span in spans(len(frames), 16 * max(size, 256)):  # Enough that each component gets many frames at once.
+        for span in spans(len(frames), 64 * max(size, 256)):  # Enough that each component gets many frames at once.
             chosen, shares = self.score(frames[span])
             to_shares(shares)
             places = np.flatnonzero(shares >= min(LEAST_POSTERIOR, 0.99 / shares.shape[1]))

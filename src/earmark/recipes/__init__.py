@@ -9,10 +9,11 @@ from importlib import import_module
 from pathlib import Path
 
 from earmark.errors import EarmarkError
-from earmark.formats.text import PathLike
+from earmark.formats.paths import PathLike
 from earmark.recipes.data import read_data
+from earmark.recipes.drafting import drafting
 from earmark.recipes.report import Report, write_report
-from earmark.recipes.run import Run, drafting
+from earmark.recipes.run import Run
 from earmark.training.job import Progress, silently
 from earmark.training.settings import read_settings
 

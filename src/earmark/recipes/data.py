@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from earmark.errors import FormatError
 from earmark.formats.clip import Clip
 from earmark.formats.inputs import find_clips
-from earmark.formats.text import absolute
+from earmark.formats.paths import absolute
 from earmark.training.settings import read_toml
 
 Read = TypeVar("Read")

@@ -25,6 +25,7 @@ from earmark.tasks.evaluate import evaluate
 from earmark.tasks.fingerprints import clips_fingerprint
 from earmark.tasks.gallery_search import Voice
 from earmark.tasks.score import Enrolments, raw_scores, score_trials
+from earmark.training.kept import note_failures
 from earmark.training.settings import require_within
 
 MOST_COMPARED = 500  # Enrolments that are set against one another for the thresholds.
@@ -87,8 +88,8 @@ class Experiment:
         for place, system in enumerate(systems):
             own = {name: [voice[place : place + 1] for voice in groups] for name, groups in voices.items()}
             alone = ModelData("system", [system])
-            columns.append(multi_speaker.score_among(alone, trials, [sets[place]], own, enrolments=models)[0])
-        calibration = self.calibration(_missing_as_nan(np.column_stack(columns)))
+            columns.append(multi_speaker.scores_and_thresholds(alone, trials, [sets[place]], own, models, None)[0])
+        calibration = self.calibration(np.column_stack(columns))
         model = replace(model, calibration=self._guarded(calibration, model, sets, models))
         return multi_speaker.calibrated(model, trials, sets, voices, enrolments=models)
 
@@ -98,8 +99,9 @@ class Experiment:
         models = _enrolments(trials, sets)
         if diarized:
             voices = self._voices(model, trials)
-            return _missing_as_nan(multi_speaker.score_among(model, trials.trials, sets, voices, enrolments=models)[0])
-        return _missing_as_nan(score_trials(model, trials.trials, sets, enrolments=models)[0])
+            return multi_speaker.scores_and_thresholds(model, trials.trials, sets, voices, models, None)[0]
+        llrs, scored = score_trials(model, trials.trials, sets, enrolments=models)
+        return np.where(scored, llrs, np.nan)
 
     def finish(self, key: str = "eval") -> Results:
         """The key is written too, under this name."""
@@ -163,7 +165,7 @@ class Experiment:
             if not made:
                 raise AudioError(f"{trials.source}: no test has speech. {''.join(failures[:1])}".strip())
             write_embeddings(folder / "groups.npz", Voiceprints.stack(made, made.values()))
-            self.run.note_failures(folder, failures)
+            note_failures(folder, failures)
 
         stage = self.run.keep("groups", (listener.id, spec.id, clips_fingerprint(trials.tests)), embed)
         stored, groups = read_embeddings(stage / "groups.npz"), dict[str, list[Voiceprint]]()
@@ -186,7 +188,3 @@ def _enrolments(trials: TrialSet, sets: Sequence[Voiceprints]) -> Enrolments:
         model: [name for name in names if all(name in each for each in sets)] or names
         for model, names in trials.enrolments.items()
     }
-
-
-def _missing_as_nan(scores: np.ndarray) -> np.ndarray:
-    return np.where(scores == 0, np.nan, scores)

@@ -12,6 +12,7 @@ from earmark.recipes.trial_set import TrialSet, read_trial_list
 from earmark.tasks.audio_visual_trials import face_cosines
 from earmark.tasks.faces import Watcher
 from earmark.tasks.fingerprints import clips_fingerprint
+from earmark.training.kept import note_failures
 
 ENROLMENTS, TESTS = 2, 12  # Videos of each person.
 
@@ -43,7 +44,7 @@ def best_faces(material: Material, watcher: Watcher, trials: TrialSet) -> tuple[
         seen = watcher.watch(clips, trials.boxes, run.titled(f"Finding faces ({watcher.system})"))
         by_id = {clip.id: faces for clip, faces in zip(clips, seen, strict=True)}
         np.save(folder / "best.npy", face_cosines(trials.trials, by_id, trials.enrolments))
-        run.note_failures(folder, [str(each) for each in seen if isinstance(each, AudioError)])
+        note_failures(folder, [str(each) for each in seen if isinstance(each, AudioError)])
 
     stage = run.keep("faces", (watcher.spec.id, watcher.system, trials.fingerprint, seconds), watch)
     cosines, chances = np.load(stage / "best.npy")

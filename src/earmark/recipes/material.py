@@ -11,15 +11,15 @@ from earmark.formats.clip import Clip
 from earmark.formats.inputs import find_clips
 from earmark.formats.names import escape
 from earmark.recipes import simulate
-from earmark.recipes.corpora import read_musan, read_rooms, read_voices, read_voxceleb
-from earmark.recipes.hwstcnn_corpora import read_librispeech
+from earmark.recipes.corpora import read_librispeech, read_musan, read_rooms, read_voices, read_voxceleb
 from earmark.recipes.nist import read_nist_clips, read_nist_trials
 from earmark.recipes.run import Run
 from earmark.recipes.trial_set import TrialSet, read_trial_list
 from earmark.tasks.fingerprints import stamp
-from earmark.training.augment import AugmentSettings, find_recordings
+from earmark.training.augment import AugmentSettings
 from earmark.training.held_out import by_speaker, sessions_in_turn
 from earmark.training.settings import changed, require_within
+from earmark.training.sources import find_recordings
 
 CLIP_READERS: Mapping[str, Callable[..., list[Clip]]] = {
     "voxceleb": read_voxceleb,

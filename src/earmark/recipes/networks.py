@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from earmark.training.settings import NeuralSettings, changed
+from earmark.training.neural.settings import NeuralSettings
+from earmark.training.settings import changed
 from earmark.training.systems import SYSTEMS
 
 KALDI_EPOCH = 5  # Kaldi's passes over the augmented copies too, which make five times the speech.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from earmark.metrics.bootstrap import Estimate
-from earmark.report.page import legend, plot, write_page
+from earmark.report.frame import legend, plot, write_page
 
 Verdict = Literal["held", "not held", "undecided"]
 Plot = tuple[str, Sequence[str]]  # SVG, and the names of its lines.

@@ -1,27 +1,24 @@
-"""One run of a recipe: its options, its kept stages and its output folder."""
+"""One run of a recipe: its options and its kept stages."""
 
-import json
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from earmark.errors import AudioError, EarmarkError, NoSpeechError
+from earmark.errors import AudioError, NoSpeechError
 from earmark.extractors.spec import ExtractorSpec
 from earmark.formats.clip import Clip
-from earmark.formats.text import PathLike
-from earmark.output import whole
+from earmark.formats.paths import PathLike
+from earmark.output import writing
 from earmark.recipes.data import Data
 from earmark.report.training import write_training_report
 from earmark.tasks.embed import Embedded, Embedder
 from earmark.tasks.fingerprints import clips_fingerprint, fingerprint
 from earmark.training.job import Job, Outcome, Progress, silently
+from earmark.training.kept import failures_in, kept, note_failures
 
-MARK, DRAFT = ".earmark-recipe", ".earmark-draft"
-FAILURES = "failures.json"
 LOADED = 4
 
 
@@ -45,22 +42,9 @@ class Run:
 
         The key holds all that the stage depends on. For an earlier stage, that is the name of its folder.
         """
-        folder = self.work / f"{kind}-{fingerprint(key)}"
-        if not folder.exists():
-            try:
-                with whole(folder) as draft:
-                    draft.mkdir()
-                    make(draft)
-            except EarmarkError:
-                if not folder.exists():  # Or else another run has made it meanwhile.
-                    raise
-        if (folder / FAILURES).exists():
-            self.failures.extend(json.loads((folder / FAILURES).read_text()))
+        folder = kept(self.work / f"{kind}-{fingerprint(key)}", make)
+        self.failures.extend(failures_in(folder))
         return folder
-
-    def note_failures(self, folder: Path, messages: Sequence[str]) -> None:
-        """Keep a stage's bad files in its folder, so that every run that uses it names them."""
-        (folder / FAILURES).write_text(json.dumps(messages))
 
     def titled(self, title: str) -> Callable[[int, int], None]:
         return partial(self.progress, title)
@@ -75,7 +59,8 @@ class Run:
 
     def embed(self, spec: ExtractorSpec, clips: Sequence[Clip], title: str, *, spare: bool = False) -> Embedded:
         """Each clip is embedded once by an extractor, whichever recipe asks. A `spare` clip may lack speech."""
-        (shards := self.work / f"voiceprints-{spec.id}").mkdir(parents=True, exist_ok=True)
+        with writing(shards := self.work / f"voiceprints-{spec.id}"):
+            shards.mkdir(parents=True, exist_ok=True)
         embedded = self.embedder(spec).embed_clips(clips, progress=self.titled(title), shards=shards)
         failed = ((clip, embedded.failures[clip.id]) for clip in clips if clip.id in embedded.failures)
         self.failures.extend(str(error) for clip, error in failed if self.is_fault(clip, error, spare))
@@ -104,45 +89,15 @@ class Run:
             self.progress(f"{name}: {title}", done, total)
 
         def make(folder: Path) -> None:
-            job = Job(
-                clips, folder / "model", self.work / "training", validation, target, str(start) if start else None
-            )
-            outcome = trainer(
-                replace(job, device=self.device, cluster=self.cluster, progress=progress, scored=scored), settings
-            )
+            job = Job(clips, folder / "model", self.work / "training", validation, target)
+            job = replace(job, start=str(start) if start else None, progress=progress, scored=scored)
+            outcome = trainer(replace(job, device=self.device, workers=self.workers, cluster=self.cluster), settings)
             assert outcome is not None
             write_training_report(folder / "report.html", name, outcome, settings)
-            self.note_failures(folder, outcome.failures)
+            note_failures(folder, outcome.failures)
 
         sets = [clips_fingerprint(each) for each in (clips, validation or (), target)]
         folder = self.keep("trained", (settings, sets, start and start.parent.name, scored), make)
         (self.output / "training").mkdir(exist_ok=True)
         shutil.copy(folder / "report.html", self.output / "training" / f"{name}.html")
         return folder / "model"
-
-
-@contextmanager
-def drafting(output: Path, what: str, work: Path) -> Iterator[Path]:
-    """Yield a folder whose contents move to `output` on success. They replace only those of `what`, the same run."""
-    mark, draft = output / MARK, output.absolute() / DRAFT
-    if mark.is_file() and (earlier := mark.read_text()) != what:
-        raise EarmarkError(f"{output}: holds the run '{earlier}', which would be lost. Name another folder.")
-    others = output.is_file() or any(not work.is_relative_to(each.resolve()) for each in output.glob("[!.]*"))
-    if others and not mark.is_file():
-        raise EarmarkError(f"{output}: holds files that no recipe wrote. Name a new folder.")
-    with whole(mark) as file:
-        file.write_text(what)
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir()
-    try:
-        yield draft
-        for made in [*(each for each in draft.iterdir() if each.is_file()), *draft.glob("*/*")]:
-            target = output / made.relative_to(draft)
-            target.parent.mkdir(exist_ok=True)
-            if target.is_dir():
-                target.replace(made.with_name(f".old-{made.name}"))  # It goes with the draft.
-            made.replace(target)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-        if [*output.iterdir()] == [mark]:
-            mark.unlink()

@@ -1,7 +1,9 @@
 """Degraded copies of clips, and trials made of them, for data that has no far-field or telephone speech of its own."""
 
+import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +16,12 @@ from earmark.recipes.run import Run
 from earmark.recipes.trial_set import TrialSet
 from earmark.tasks import pairs
 from earmark.tasks.fingerprints import clips_fingerprint, fingerprint
-from earmark.tasks.workers import threads, usual_workers
-from earmark.training.augment import STEPS, Augmenter, AugmentSettings, match_power
-from earmark.training.corpus import augmenter_for, samples_of
+from earmark.tasks.shards import in_threads
+from earmark.training.augment import CLEAN, Augmenter, AugmentSettings, augmenter_for, match_power
 from earmark.training.held_out import by_speaker
+from earmark.training.kept import note_failures
+from earmark.training.sources import samples_of
 
-CLEAN = AugmentSettings(**dict.fromkeys(STEPS, 0.0))  # type: ignore[arg-type]
 ROOM = replace(CLEAN, reverb=1.0)
 FAR = replace(ROOM, noise=0.5, babble=0.5, noise_snr=(5, 15), babble_snr=(5, 15))
 PHONE = replace(CLEAN, telephone=1.0, telephone_codecs=("gsm",))
@@ -77,6 +79,13 @@ def multi_trials(run: Run, source: str, clips: Sequence[Clip], how: AugmentSetti
     return TrialSet(source, Trials.from_pairs(*zip(*rows, strict=True)), _by_id([*enrolled, *recordings]))
 
 
+def write_sound(path: Path, samples: np.ndarray, rate: int) -> None:
+    """In 16 bits, as the suffix says. Through memory, since libsndfile would not say that a disk is full."""
+    soundfile.write(encoded := io.BytesIO(), samples, rate, "PCM_16", format=path.suffix[1:])
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(encoded.getbuffer())
+
+
 def _written(
     run: Run,
     kind: str,
@@ -90,24 +99,18 @@ def _written(
     def place(folder: Path, name: str) -> Path:
         return folder / fingerprint(name)[:2] / f"{fingerprint(name)}.flac"
 
-    def write_all(folder: Path) -> None:
-        def write(name: str) -> str | None:
-            try:
-                samples = make(name, np.random.default_rng(int(fingerprint(name), 16)))
-            except AudioError as error:
-                return str(error)
-            place(folder, name).parent.mkdir(exist_ok=True)
-            soundfile.write(place(folder, name), samples, rate)
-            return None
+    def write(folder: Path, name: str) -> str | None:
+        try:
+            write_sound(place(folder, name), make(name, np.random.default_rng(int(fingerprint(name), 16))), rate)
+        except AudioError as error:
+            return str(error)
+        return None
 
-        failures = []
-        with threads(workers := run.workers or usual_workers()) as spread:
-            for done, failure in enumerate(spread(write, names, 4 * workers), 1):
-                run.progress(f"Simulating {kind} audio", done, len(names))
-                failures += [failure] if failure else []
-        if len(failures) == len(names):
+    def write_all(folder: Path) -> None:
+        results = in_threads(partial(write, folder), names, run.workers, run.titled(f"Simulating {kind} audio"))
+        if len(failures := [failure for failure in results if failure]) == len(names) > 0:
             raise AudioError(failures[0])
-        run.note_failures(folder, failures)
+        note_failures(folder, failures)
 
     folder = run.keep(kind, (key, rate), write_all)
     return {name: file for name in names if (file := place(folder, name)).exists()}

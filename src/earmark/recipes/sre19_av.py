@@ -18,7 +18,8 @@ from earmark.recipes.report import Finding, Report
 from earmark.recipes.run import Run
 from earmark.recipes.systems import Adaptation, Trainer
 from earmark.tasks.faces import Watcher
-from earmark.training.settings import NeuralSettings, changed
+from earmark.training.neural.settings import NeuralSettings
+from earmark.training.settings import changed, require_within
 
 ROLES = common.ROLES | {
     "tdnn_train": "the speech that the TDNN learns from",
@@ -39,6 +40,9 @@ class Settings:
     tuning_epochs: float = 5.0  # Of the ResNet's margin stage, on the target domain.
     adaptation: Adaptation = field(default_factory=Adaptation)
     fusion: Fusion = field(default_factory=Fusion)
+
+    def __post_init__(self) -> None:
+        require_within(self, {"tuning_epochs": (0.001, 1e5)})
 
 
 def settings(scale: str) -> Settings:

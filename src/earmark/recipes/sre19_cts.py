@@ -13,7 +13,8 @@ from earmark.recipes.run import Run
 from earmark.recipes.simulate import pair_trials
 from earmark.recipes.systems import Adaptation, Step, Trainer
 from earmark.recipes.trial_set import TrialSet
-from earmark.training.settings import NeuralSettings, changed
+from earmark.training.neural.settings import NeuralSettings
+from earmark.training.settings import changed
 
 ROLES = common.ROLES | {"resnet_backend": "more speech for the ResNet's back end"}
 ADAPTING = 0.6  # The share of the target domain's speakers to adapt to, if the rest must serve to calibrate.

@@ -19,11 +19,13 @@ from earmark.model.folder import ModelData, System, read_model, write_model
 from earmark.recipes import simulate
 from earmark.recipes.material import Material
 from earmark.tasks.fingerprints import clips_fingerprint
+from earmark.training.held_out import evenly
 from earmark.training.ivector import train_ivector
-from earmark.training.ivector_settings import IvectorSettings
+from earmark.training.ivector.settings import IvectorSettings
 from earmark.training.neural import train_neural
-from earmark.training.scoring import evenly, fit_denoising
-from earmark.training.settings import NeuralSettings, ScoringSettings
+from earmark.training.neural.settings import NeuralSettings
+from earmark.training.scoring import ScoringSettings, fit_denoising
+from earmark.training.settings import require_within
 
 # In the order in which they are applied. "cohort" makes "snorm" use voices of the target domain.
 Step = Literal["centre", "fda", "coral", "plda", "snorm", "cohort"]
@@ -34,6 +36,10 @@ ENOUGH_VOICES = 250  # For a cohort, whose members are each the mean of five.
 class Adaptation:
     method: Literal["kaldi", "coral+", "supervised"] = "kaldi"  # Of a PLDA. "supervised" mixes in a second one.
     strength: float | None = None  # 1 is each published method. None shrinks it where there are few speakers.
+
+    def __post_init__(self) -> None:
+        if self.strength is not None:
+            require_within(self, {"strength": (0, 1)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +123,7 @@ class Trained:
             backend = adapt_backend(
                 backend, front.transform(own.values[rows]), method, speakers=own.speakers[rows], strength=self.strength
             )
-        return replace(backend, transforms=(*front.transforms, *backend.transforms))
+        return backend.after(front)
 
     def _cohort(self, in_domain: bool, top: int) -> Cohort:
         """Too few voices of the target domain are joined by the training speakers, moved towards them."""

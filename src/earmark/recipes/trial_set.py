@@ -10,18 +10,17 @@ from typing import Self
 
 import numpy as np
 
-from earmark.audio.reading import WHOLE, Part
+from earmark.audio.reading import Part
 from earmark.errors import FormatError
 from earmark.formats.boxes import Box, read_boxes
 from earmark.formats.clip import Clip
-from earmark.formats.labels import read_enrolments
-from earmark.formats.text import exists
+from earmark.formats.paths import exists
 from earmark.formats.trial_speakers import Speakers, find_speakers
-from earmark.formats.trials import Trials, read_trials
+from earmark.formats.trials import Trials
 from earmark.tasks.evaluate import checked_labels
 from earmark.tasks.fingerprints import clips_fingerprint, fingerprint
 from earmark.tasks.score import Enrolments
-from earmark.tasks.trial_clips import by_channel, clip_ids, find_trial_clips
+from earmark.tasks.trial_clips import TrialList, clip_ids
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,12 +108,10 @@ def read_trial_list(
     path: Path, root: Path | None = None, enrolments: Path | None = None, boxes: Path | None = None
 ) -> TrialSet:
     """A key such as `earmark evaluate` takes. Its paths start from `root`, or else from its folder."""
-    trials, sides = by_channel(read_trials(path, labelled=True))
-    models = read_enrolments(enrolments) if enrolments else {}
-    clips = {clip.id: clip for clip in find_trial_clips(clip_ids(trials, models), sides, root or path.parent, WHOLE)}
-    found = TrialSet(str(path), trials, clips, models, {}, read_boxes(boxes) if boxes else {})
+    listed = TrialList(path, root, enrolments, labelled=True)
+    found = TrialSet(str(path), listed.keyed, listed.clips, listed.enrolments, {}, read_boxes(boxes) if boxes else {})
     found.labels  # noqa: B018
-    return replace(found, clips=clips | {clip.id: clip for clip in _named_by_folder(found)})
+    return replace(found, clips=listed.clips | {clip.id: clip for clip in _named_by_folder(found)})
 
 
 def _named_by_folder(found: TrialSet) -> Iterable[Clip]:

@@ -10,8 +10,9 @@ from earmark.recipes.networks import SCORING, network
 from earmark.recipes.report import Finding, Report
 from earmark.recipes.run import Run
 from earmark.recipes.systems import Adaptation, Trainer
-from earmark.training.ivector_settings import IvectorSettings, ivector_settings
-from earmark.training.settings import NeuralSettings, changed
+from earmark.training.ivector.settings import IvectorSettings, ivector_settings
+from earmark.training.neural.settings import NeuralSettings
+from earmark.training.settings import changed
 
 
 @dataclass(frozen=True)

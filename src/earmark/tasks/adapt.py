@@ -25,6 +25,7 @@ MOST_CLIPS = 2000  # Every pair of them is a trial. More would take longer and c
 SPLITS, HELD_SHARE = 12, 0.4
 METHODS = [(0.0, 0.0), (0.5, 0.0), (0.0, 0.2), (0.5, 0.2), (0.5, 0.5)]  # Damping and whitening.
 SAME_PERSON = 2.0  # Without labels, groups of clips whose mean LLR is above this are taken for one person.
+CHANCE_EER = 40  # Percent. A calibration fitted to such labels would say nothing of anybody.
 CLEAR_GAIN = 0.85  # Those groups flatter the old model, so a Cllr under this share of its own is a real gain.
 
 
@@ -100,6 +101,11 @@ def adapt(model: ModelData, clips: Sequence[Clip], embedded: Embedded) -> Adapta
         tried = {METHODS[0]: before} | {method: attempt(method) for method in METHODS[1:]}
         method = _clearly_best({method: each.losses(old) for method, each in tried.items()})
         after = tried[method]
+        if (errors := eer(after.llrs(old), after.same)) > CHANCE_EER:
+            raise FitError(
+                f"Clips with one label sound no more alike than others do (EER {errors:.0f}%), so the labels are not "
+                "speakers. Check them, or pass --no-labels."
+            )
         new = recalibrated(old, after.scores, after.same, after.enrol, after.test, speakers)
     else:
         assert old is not None
@@ -136,8 +142,6 @@ def _different_clips(clips: Sequence[Clip], embedded: Embedded) -> tuple[list[Cl
 def _count_speakers(clips: Sequence[Clip], labelled: bool) -> int:
     """Refuses too few."""
     counts = Counter(clip.speaker for clip in clips)
-    if not labelled and max(counts.values()) < 2:
-        raise FitError("No two clips sound like one person, so no gain can be checked. Add more clips of each.")
     if (enough := sum(count > 1 for count in counts.values()) if labelled else len(counts)) < FEWEST_SPEAKERS:
         raise FitError(
             f"The clips {f'have {enough} speakers with two or more' if labelled else f'sound like {enough} people'}, "
@@ -177,6 +181,8 @@ def _cross_validate(
         parts.append(
             (scores.astype(float), same[keep], np.full(keep.sum(), split), rows[first[keep]], rows[second[keep]])
         )
+    if not parts:
+        raise FitError("Too few clips sound like one person, so no gain can be checked. Add more clips of each.")
     scores, same, splits, first, second = map(np.concatenate, zip(*parts, strict=True))
     return _Tried(scores, same, splits, *pair_measures(voiceprints, first, second))
 

@@ -12,7 +12,7 @@ from earmark.backend.training import BackendSettings, train_backend
 from earmark.errors import FitError, warn
 from earmark.formats.embeddings import read_embeddings
 from earmark.formats.labels import labels_in_path, read_speakers
-from earmark.formats.text import PathLike
+from earmark.formats.paths import PathLike
 from earmark.formats.voiceprint import Voiceprints, same_extractor
 from earmark.model.folder import MANIFEST, ModelData, System
 from earmark.model.names import NAMED, open_model

@@ -18,6 +18,8 @@ from earmark.tasks.evaluate import checked_labels
 from earmark.tasks.score import Embeddings, Enrolments, TrialMeasures, by_system, raw_scores
 
 FEW_TRIALS = 100
+ROUNDING = 1e-6  # Of a score in 32 bits.
+STRAY = 10  # A score this many times the range of the others away from them is no score.
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,8 @@ def _fit(
             f"No embedding has a measure named {absent[0]!r}. Give --embeddings from `earmark embed`, and choose from "
             f"{', '.join(dict.fromkeys(['speech_seconds', *(name for each in sets for name in each.quality)]))}."
         )
+    for name, own in zip(names, scores.T, strict=True):
+        _check_scores(name, own)
     calibration = Calibration.fit(
         scores, labels, *measures[:], terms=terms, prior=settings.prior, ridge=settings.ridge, average=settings.average
     )
@@ -140,6 +144,21 @@ def _fit(
         "targets": targets,
     }
     return Fitted(calibration, summary | measure(llrs, labels, settings.prior))
+
+
+def _check_scores(name: str, scores: np.ndarray) -> None:
+    """Refuse those that would give a calibration that says nothing, with no sign of it."""
+    if len(scores := scores[~np.isnan(scores)]) < 2:
+        return
+    values = np.unique(scores)
+    if values[-1] - values[0] <= ROUNDING * abs(values[0]):
+        raise FitError(f"{name}: gives every trial of the key the score {values[0]:g}. Check how it was made.")
+    for end, near in ((0, 1), (-1, -2)) if len(values) >= FEW_TRIALS else ():
+        if abs(values[end] - values[near]) > STRAY * (values[-2] - values[1]):
+            raise FitError(
+                f"{name}: the score {values[end]:g} lies far from all others, and would flatten the calibration. "
+                "If it marks a trial that failed, write nan there, or leave the line out."
+            )
 
 
 def _union(lists: Sequence[Trials]) -> Trials:

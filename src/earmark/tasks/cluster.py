@@ -8,15 +8,14 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from earmark.errors import EarmarkError, collecting_warnings, warn
+from earmark.errors import EarmarkError, collecting_warnings, require_extra, warn
 from earmark.tasks.workers import Job, Result, Spread, given_cores, in_order
 
-try:
-    import cloudpickle
-    import dask
-    import distributed
-except ImportError as error:
-    raise EarmarkError("A cluster needs Dask. Install it with: pip install '.[cluster]' in Earmark's folder") from error
+require_extra("cluster")
+
+import cloudpickle  # noqa: E402
+import dask  # noqa: E402
+import distributed  # noqa: E402
 
 JOBS_AHEAD = 4  # For each worker thread, so that one slow job does not leave the others idle.
 POLL_SECONDS = 1

@@ -9,7 +9,7 @@ from earmark.backend.plda import Plda
 from earmark.backend.transforms import Affine, Centre, LengthNorm, Transform
 from earmark.errors import FormatError, ModelError
 from earmark.formats.kaldi_objects import Encoding, read_matrix, read_plda, read_vector, write_array, write_plda
-from earmark.formats.text import PathLike
+from earmark.formats.paths import PathLike
 from earmark.output import is_taken, whole
 
 

@@ -1,4 +1,4 @@
-"""Work on many clips, in parts: for a cluster's workers, and for shards from which a stopped job resumes."""
+"""Work on many clips: in threads, in parts for a cluster's workers, and in shards from which a stopped job resumes."""
 
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ from earmark.formats.clip import Clip, Command
 from earmark.formats.embeddings import read_embeddings, write_embeddings
 from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.tasks.fingerprints import fingerprint, stamp
-from earmark.tasks.workers import spreading
+from earmark.tasks.workers import chosen_workers, spreading, threads
 
 # The bytes of the files stand for the work, since they are known without opening any.
 SHARD_BYTES = 1 << 27  # Two hours of FLAC.
@@ -24,6 +24,7 @@ LEAST_BYTES = 1 << 15  # Of a clip, and of one second of it.
 UNKNOWN_BYTES = 1 << 20
 
 Progress = Callable[[int, int], None]  # Takes how many are done, and of how many.
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Made = Voiceprint | AudioError
 
@@ -36,6 +37,17 @@ def counting_on(progress: Progress | None, before: int, total: int) -> Progress:
             progress(before + done, total)
 
     return report
+
+
+def in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], workers: int | None, progress: Progress | None = None
+) -> Iterator[Result]:
+    """Like `map`, on this machine's cores."""
+    with threads(workers := chosen_workers(workers)) as spread:
+        for done, result in enumerate(spread(work, items, 2 * workers), 1):
+            if progress:
+                progress(done, len(items))
+            yield result
 
 
 def over_clips(

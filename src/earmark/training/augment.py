@@ -1,31 +1,28 @@
 """Seeded waveform augmentation: speed, rooms, added sounds, equalisation, clipping and codecs.
 
-Samples are float32 of shape (N,). Everything but `change_speed` keeps their length and timing.
+Samples are float32 of shape (N,). Everything but `excerpt`, `loop` and `change_speed` keeps their length and timing.
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from pathlib import Path
 
 import numpy as np
 from scipy import fft
 
-from earmark.audio.files import open_sound
-from earmark.audio.reading import Part, describe, read
-from earmark.errors import AudioError, EarmarkError
-from earmark.formats.inputs import find_clips
+from earmark.errors import EarmarkError
+from earmark.formats.clip import Clip
 from earmark.training import sounds
 from earmark.training.codecs import CODECS, TELEPHONE_CODECS, WIDEBAND_CODECS, resample, transcode
+from earmark.training.sources import (
+    SYNTHETIC_SECONDS,
+    Source,
+    babbling_clips,
+    babbling_files,
+    find_recordings,
+    source_of,
+)
 
-Source = Callable[[np.random.Generator], np.ndarray]  # Draws a sound of any length. Callers never write to it.
-SYNTHETIC_SECONDS = 4
-SYNTHETIC_SOUNDS = 200  # Of each kind. They are made once and kept, since making one costs more than a whole chain.
-BABBLERS = 128
-PIECE_SECONDS = 6  # Long recordings are read in pieces, and only `PIECES_KEPT` of them stay in memory (150 MB).
-PIECES_KEPT = 400
-ROOM_SECONDS = 1.0
 STEPS = ("reverb", "noise", "music", "babble", "equalise", "clip", "telephone", "narrowband", "codec")
 
 
@@ -41,6 +38,11 @@ def loop(rng: np.random.Generator, sound: np.ndarray, size: int) -> np.ndarray:
     """`size` samples of `sound` from a random start, repeated if it is too short."""
     start = rng.integers(len(sound) - size + 1 if len(sound) >= size else len(sound))
     return np.resize(sound, start + size)[start:] if len(sound) < size else sound[start : start + size]
+
+
+def excerpt(rng: np.random.Generator, samples: np.ndarray, seconds: float, rate: int = 16000) -> np.ndarray:
+    """So many seconds from a random start, or all if there are fewer."""
+    return loop(rng, samples, min(int(seconds * rate), len(samples)))
 
 
 def add(samples: np.ndarray, sound: np.ndarray, snr: float) -> np.ndarray:
@@ -98,53 +100,6 @@ def change_speed(samples: np.ndarray, factor: float) -> np.ndarray:
     return resample(samples, 16000 * factor, 16000)
 
 
-@lru_cache(maxsize=3 * SYNTHETIC_SOUNDS)
-def _synthesise(kind: str, seed: int, rate: int) -> np.ndarray:
-    rng = np.random.default_rng(seed)
-    if kind == "rooms":
-        return sounds.room(rng, rate)
-    return (sounds.noise if kind == "noises" else sounds.music)(rng, SYNTHETIC_SECONDS * rate, rate)
-
-
-def _draw_synthetic(kind: str, rate: int, rng: np.random.Generator) -> np.ndarray:
-    return _synthesise(kind, int(rng.integers(SYNTHETIC_SOUNDS)), rate)
-
-
-def find_recordings(folder: str | os.PathLike[str]) -> list[Path]:
-    if not (path := Path(folder).expanduser()).exists():
-        raise EarmarkError(f"{folder}: no such folder of recordings. Check the path.")
-    return [Path(str(clip.audio)) for clip in find_clips(path)]
-
-
-@lru_cache(maxsize=100_000)
-def _piece_count(path: Path) -> int:
-    with open_sound(path, describe(path)) as sound:
-        return max(1, (sound.frames or 0) // (sound.rate * PIECE_SECONDS))
-
-
-@lru_cache(maxsize=PIECES_KEPT)
-def _piece(path: Path, index: int, rate: int) -> np.ndarray:
-    try:
-        return read(path, rate, Part(1, index * PIECE_SECONDS, (index + 1) * PIECE_SECONDS))
-    except AudioError:
-        if not index:
-            raise
-        return _piece(path, 0, rate)  # A file that is shorter than its header says must not end a long run.
-
-
-def _draw_piece(paths: Sequence[Path], rate: int, rng: np.random.Generator) -> np.ndarray:
-    path = paths[int(rng.integers(len(paths)))]
-    return _piece(path, int(rng.integers(_piece_count(path))), rate)
-
-
-def _draw_room(paths: Sequence[Path], rate: int, rng: np.random.Generator) -> np.ndarray:
-    response = _piece(path := paths[int(rng.integers(len(paths)))], 0, rate)
-    if not response.any():
-        raise AudioError(f"{path}: is silent, so it is not a room response. Take it out of the folder.")
-    peak = int(np.abs(response).argmax())
-    return response[max(0, peak - rate // 20) : peak + int(ROOM_SECONDS * rate)]
-
-
 @dataclass(frozen=True)
 class AugmentSettings:
     """The chance of each step, and its strength. Steps in one group exclude each other, so they sum to 1 at most."""
@@ -184,11 +139,16 @@ class AugmentSettings:
         for name in ("noise_snr", "music_snr", "babble_snr"):
             if len(snr := getattr(self, name)) != 2 or not -100 <= snr[0] <= snr[1] <= 100:
                 raise EarmarkError(f"Augmentation: {name} is {list(snr)}. Give [lowest, highest] in decibels.")
+        if not 0 <= self.equalise_decibels <= 30:
+            raise EarmarkError(f"Augmentation: equalise_decibels is {self.equalise_decibels:g}. Keep it from 0 to 30.")
         for name in ("telephone_codecs", "codecs"):
             if not (names := getattr(self, name)) or not set(names) <= set(CODECS):
                 raise EarmarkError(f"Augmentation: {name} is {list(names)}. Choose from {', '.join(CODECS)}.")
         if not self.speeds or not all(0.5 <= speed <= 2 for speed in self.speeds):
             raise EarmarkError(f"Augmentation: speeds is {list(self.speeds)}. Give factors from 0.5 to 2.")
+
+
+CLEAN = AugmentSettings(**dict.fromkeys(STEPS, 0.0))  # type: ignore[arg-type]
 
 
 class Augmenter:
@@ -201,19 +161,11 @@ class Augmenter:
         self, settings: AugmentSettings, rate: int = 16000, voices: Sequence[str | os.PathLike[str]] | Source = ()
     ) -> None:
         self.settings, self.rate = settings, rate
-        self.rooms = self._source("rooms", settings.room_folder)
-        self.noises = self._source("noises", settings.noise_folder)
-        self.music = self._source("music", settings.music_folder)
+        self.rooms = source_of("rooms", settings.room_folder, rate)
+        self.noises = source_of("noises", settings.noise_folder, rate)
+        self.music = source_of("music", settings.music_folder, rate)
         voices = find_recordings(settings.babble_folder) if settings.babble_folder else voices
-        self.voices: Source | None = voices if callable(voices) else None
-        if not callable(voices) and len(voices):
-            # Few enough to stay in memory, since babble draws up to seven at a time.
-            self.voices = partial(_draw_piece, [Path(v) for v in voices[:: -(-len(voices) // BABBLERS)]], rate)
-
-    def _source(self, kind: str, folder: str | None) -> Source:
-        if folder is None:
-            return partial(_draw_synthetic, kind, self.rate)
-        return partial(_draw_room if kind == "rooms" else _draw_piece, find_recordings(folder), self.rate)
+        self.voices = voices if callable(voices) else babbling_files(voices, rate) if len(voices) else None
 
     def __call__(self, samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return a changed copy of `samples`, at their power unless that would pass full scale."""
@@ -257,6 +209,10 @@ class Augmenter:
         if channel == "codec":
             return transcode(samples, rate, rng.choice(settings.codecs))
         return narrowband(samples, rate) if channel else samples
+
+
+def augmenter_for(settings: AugmentSettings, rate: int, voices: Sequence[Clip]) -> Augmenter:
+    return Augmenter(settings, rate, babbling_clips(voices, rate))
 
 
 def _one_of(rng: np.random.Generator, **chances: float) -> str | None:

@@ -18,13 +18,15 @@ from earmark.audio.reading import WHOLE, Part, read
 from earmark.errors import EarmarkError
 from earmark.formats.clip import Clip
 from earmark.formats.inputs import find_clips
+from earmark.formats.paths import PathLike
 from earmark.formats.pictures import open_pictures
-from earmark.formats.text import PathLike
 from earmark.formats.trials import Trials, write_trials
+from earmark.frontend.windows import middle
 from earmark.output import whole
 from earmark.tasks.workers import threads, usual_workers
-from earmark.training.augment import add, find_recordings, loop, match_power, reverberate
+from earmark.training.augment import add, loop, match_power, reverberate
 from earmark.training.scenes import RATE, SIZE, Actor, film, write_video
+from earmark.training.sources import find_recordings, samples_of
 
 SPLITS = ("dev", "eval")
 LOOKS = ("moving", "blurred", "small", "hidden")
@@ -110,8 +112,8 @@ def _people(data: Path, split: str) -> list[_Person]:
 def _enrolment(folder: Path, job: tuple[_Person, int]) -> str:
     person, number = job
     name = f"enrol/{person.name}/{number}.mp4"
-    samples, middle = _speech(person.enrol[number % len(person.enrol)], ENROL_SECONDS), (SIZE[0] / 2, SIZE[1] / 2)
-    actor = Actor(read_photo(person.photos[number]), middle, middle, scale=1.3, tilt=3)
+    samples, centre = _speech(person.enrol[number % len(person.enrol)], ENROL_SECONDS), (SIZE[0] / 2, SIZE[1] / 2)
+    actor = Actor(read_photo(person.photos[number]), centre, centre, scale=1.3, tilt=3)
     write_video(folder / name, film([actor], len(samples) / RATE, _seeded(name)), samples)
     return name
 
@@ -165,10 +167,7 @@ def _noise(rng: np.random.Generator, sounds: _Sounds, room: np.ndarray, size: in
 
 def _speech(clip: Clip, seconds: float) -> np.ndarray:
     """The middle of a clip, which has no silent lead."""
-    with clip.open() as audio:
-        samples = read(audio, RATE)
-    first = max(len(samples) - round(seconds * RATE), 0) // 2
-    return match_power(samples[first : first + round(seconds * RATE)], POWER)
+    return match_power(middle(samples_of(clip, RATE), round(seconds * RATE)), POWER)
 
 
 def _pick(rng: np.random.Generator, paths: Sequence[Path]) -> Path:

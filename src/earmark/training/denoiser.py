@@ -12,9 +12,9 @@ EPOCHS = 20
 BATCH = 256
 
 
-def train_denoiser(inputs: np.ndarray, targets: np.ndarray, *, hidden: int = 1024, seed: int = 0) -> Denoiser:
+def train_denoiser(inputs: np.ndarray, targets: np.ndarray, *, hidden: int = 1024) -> Denoiser:
     """Fit `x + MLP(x)` to point from (N, D) `inputs` as `targets` do. Dimensions should have about unit variance."""
-    torch.manual_seed(seed)
+    torch.manual_seed(0)
     x, wanted = torch.tensor(inputs, dtype=torch.float32), torch.tensor(targets, dtype=torch.float32)
     layers = nn.Linear(x.shape[1], hidden), nn.Linear(hidden, hidden), nn.Linear(hidden, x.shape[1])
     nn.init.zeros_(layers[2].weight)  # It starts as the identity.

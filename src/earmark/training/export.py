@@ -26,38 +26,42 @@ class _OnTape(nn.Module):
 
 
 def export(
-    network: Network, features: FeatureSettings, *, about: Mapping[str, str | float] | None = None, half: bool = False
+    network: Network, features: FeatureSettings, *, about: Mapping[str, str | float] | None = None
 ) -> ExtractorSpec:
-    """`about` holds the network's `name` and `width`, for fine-tuning. `half` stores the kernels in 16 bits."""
+    """`about` holds the network's `name` and `width`, for fine-tuning."""
     network = copy.deepcopy(network).cpu().float().eval()
     layout = Layout(network.stride, network.gap, network.segment, network.block)
-    weights = {
-        name: tensor.numpy().astype(np.float16 if half and tensor.dim() > 1 else np.float32)
-        for name, tensor in network.state_dict().items()
-        if tensor.is_floating_point()
-    }
+    state = network.state_dict()
+    weights = {name: tensor.numpy() for name, tensor in state.items() if tensor.is_floating_point()}
     parts = Parts(tape_graph(network, layout, features.size), weights, layout)
     return ExtractorSpec(extractor_id(weights, features), features, lambda: parts, dict(about or {}))
+
+
+def traced(
+    module: nn.Module, example: Mapping[str, np.ndarray], output: str, axes: Mapping[str, list[int]], *, weights: bool
+) -> bytes:
+    """The ONNX graph of `module`, whose inputs are named as in `example`. The size of `axes` is left free."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            module,
+            tuple(map(torch.from_numpy, example.values())),
+            file := io.BytesIO(),  # type: ignore[arg-type]
+            input_names=list(example),
+            output_names=[output],
+            dynamic_axes=axes,
+            export_params=weights,
+            do_constant_folding=weights,
+            opset_version=17,
+            dynamo=False,
+        )
+    return file.getvalue()
 
 
 def tape_graph(network: Network, layout: Layout, size: int) -> bytes:
     """The ONNX graph for a tape of any length. Its weights are inputs, under their names in `network`."""
     example = lay_out([np.zeros((300, size), np.float32)], layout)
     axes = {name: [2] if array.ndim == 3 else [0, 1] for name, array in example.items()}
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            _OnTape(network).eval(),
-            tuple(map(torch.from_numpy, example.values())),
-            file := io.BytesIO(),  # type: ignore[arg-type]
-            input_names=list(example),
-            output_names=["embeddings"],
-            dynamic_axes=axes,
-            export_params=False,
-            do_constant_folding=False,
-            opset_version=17,
-            dynamo=False,
-        )
-    model = onnx.load_from_string(file.getvalue())
+    model = onnx.load_from_string(traced(_OnTape(network).eval(), example, "embeddings", axes, weights=False))
     # Torch's names for inner values take more room than all the rest.
     names = {value.name: value.name.removeprefix("network.") for value in (*model.graph.input, *model.graph.output)}
     for node in model.graph.node:

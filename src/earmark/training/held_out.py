@@ -1,8 +1,9 @@
 """Speakers who are kept out of training, to validate and calibrate on."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice, zip_longest
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from earmark.tasks.pairs import trials
 
 FEWEST_HELD, ENOUGH_HELD, MOST_HELD = 3, 10, 100  # Speakers.
 MOST_CLIPS = 1000  # Every pair of them is a trial.
+
+Item = TypeVar("Item")
 
 
 def by_speaker(clips: Sequence[Clip]) -> dict[str, list[Clip]]:
@@ -37,7 +40,7 @@ def split(clips: Sequence[Clip], validation: Sequence[Clip] | None = None) -> tu
             "would be too sure of itself. Validate on other people, or rename them if they are."
         )
     # A few clips each from as many speakers as fit, and from their sessions in turn.
-    each = max(4, MOST_CLIPS // len(held))
+    each = max(4, MOST_CLIPS // max(len(held), 1))
     kept = [clip for own in held.values() for clip in islice(sessions_in_turn(own), each)][:MOST_CLIPS]
     if not trials(kept)[2].any() or len(held) < FEWEST_HELD:
         raise FitError(
@@ -72,4 +75,14 @@ def sessions_in_turn(clips: Sequence[Clip]) -> list[Clip]:
     sessions = defaultdict(list)
     for clip in clips:
         sessions[clip.session].append(clip)
-    return [clip for turn in zip_longest(*sessions.values()) for clip in turn if clip]
+    return in_turn(sessions.values())
+
+
+def evenly(clips: Sequence[Clip], most: int) -> list[Clip]:
+    """Up to `most` clips, taking from each speaker in turn."""
+    return in_turn(by_speaker(clips).values())[:most]
+
+
+def in_turn(groups: Iterable[Iterable[Item]]) -> list[Item]:
+    """The first of each group, then the second of each, and so on."""
+    return [item for turn in zip_longest(*groups) for item in turn if item is not None]

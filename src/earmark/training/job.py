@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from earmark.formats.inputs import Clip
+from earmark.tasks.workers import usual_workers
 
 Progress = Callable[[str, int, int], None]  # What is being done, how much of it is, and how much there is.
 
@@ -24,10 +25,14 @@ class Job:
     target: Sequence[Clip] = ()  # Unlabelled audio of the domain to adapt to.
     start: str | None = None  # A model to fine-tune.
     device: str = "auto"
-    workers: int | None = None
+    workers: int | None = None  # Threads that store the speech, and processes that draw a network's batches.
     progress: Progress = silently
     cluster: str | None = None  # A Dask scheduler, for the trainers whose work can be spread.
     scored: bool = True  # If not, the caller fits a back end and a calibration, and the model needs neither.
+
+    @property
+    def threads(self) -> int:
+        return usual_workers() if self.workers is None else max(self.workers, 1)
 
 
 @dataclass(frozen=True, eq=False)

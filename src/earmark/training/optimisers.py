@@ -57,6 +57,10 @@ def make_optimisers(
     return [adam, Muon(matrices, rate, decay)] if name == "muon" else [adam]
 
 
+def count_parameters(network: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
 def rate_factor(step: int, steps: int) -> float:
     """Rise briefly, hold, and fall in a line to zero over the last 40% of the steps."""
     return min((step + 1) / min(0.05 * steps, 100), 1.0, (steps - step) / (0.4 * steps))

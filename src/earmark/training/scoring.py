@@ -1,18 +1,17 @@
 """Give a trained extractor its back end and calibration, from clean and degraded copies of the clips."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import zip_longest
 
 import numpy as np
 
-from earmark.backend.arrays import group_means
+from earmark.backend.arrays import group_means, spans
 from earmark.backend.calibration import Calibration
 from earmark.backend.chain import Backend
 from earmark.backend.cohort import FEWEST_PEOPLE, Cohort
 from earmark.backend.quality import SPEECH_SECONDS
-from earmark.backend.training import train_backend
+from earmark.backend.training import BackendSettings, train_backend
 from earmark.backend.transforms import Centre, LengthNorm
 from earmark.errors import AudioError, FitError
 from earmark.extractors.spec import ExtractorSpec
@@ -23,12 +22,13 @@ from earmark.model.folder import ModelData, System, write_model
 from earmark.tasks.embed import Embedder
 from earmark.tasks.pairs import trials
 from earmark.tasks.score import pair_measures
-from earmark.training.augment import Augmenter, AugmentSettings
-from earmark.training.corpus import augmenter_for, samples_of
+from earmark.tasks.shards import in_threads
+from earmark.training.augment import Augmenter, AugmentSettings, augmenter_for, excerpt
 from earmark.training.denoiser import train_denoiser
-from earmark.training.held_out import by_speaker
-from earmark.training.job import Job, Progress
-from earmark.training.settings import ScoringSettings
+from earmark.training.held_out import evenly
+from earmark.training.job import Job
+from earmark.training.settings import require
+from earmark.training.sources import samples_of
 
 RATE = 16000
 LONGEST_SECONDS = 30
@@ -38,7 +38,25 @@ MOST_TRIALS = 30_000  # Of each kind, in each pairing.
 SPEAKERS_FOR_A_MEAN = 50  # The mean of fewer is itself a voice, and removing it does harm.
 SPEAKERS_FOR_QUALITY = 20
 
-Embed = Callable[[Sequence[Clip]], list[Voiceprint | AudioError]]
+
+@dataclass(frozen=True)
+class ScoringSettings:
+    """The back end that is fitted on the trained extractor's vectors."""
+
+    clips: int = 20_000  # The most that it is fitted on, each in four conditions.
+    denoiser: bool = False
+    backend: BackendSettings = field(default_factory=lambda: BackendSettings("cosine"))
+    snorm: int = 0  # How many of the closest cohort members set the scale. 0 turns normalisation off.
+
+    def __post_init__(self) -> None:
+        require(self.clips >= 10, "clips", self.clips, "10 or more")
+        require(self.snorm == 0 or self.snorm >= 2, "snorm", self.snorm, "0, or 2 or more")
+
+    def check(self, dimension: int) -> None:
+        """Refuse, before any training, a back end that vectors of this size could not be given."""
+        lda, rank = self.backend.lda, (self.backend.rank or 1) * (self.backend.scorer == "heavy-tailed")
+        require((lda or 0) <= dimension, "scoring.backend.lda", lda, f"at most {dimension}, the size of a vector")
+        require(rank < (lda or dimension), "scoring.backend.rank", rank, f"less than the {lda or dimension} dimensions")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +66,7 @@ class Copies:
     clips: Sequence[Clip]
     voiceprints: Voiceprints
     rows: np.ndarray  # (conditions, clips) Where each copy is in `voiceprints`, or -1.
+    failures: list[str]  # One message for each clip that could not be read.
 
     @property
     def speakers(self) -> np.ndarray:
@@ -57,37 +76,38 @@ class Copies:
 
 
 def embed_copies(
-    clips: Sequence[Clip], embed: Embed, augment: AugmentSettings, voices: Sequence[Clip], progress: Progress
+    clips: Sequence[Clip], embedder: Embedder, augment: AugmentSettings, voices: Sequence[Clip], job: Job
 ) -> Copies:
     """`augment` names the rooms, noises and codecs to use, and babble is made of `voices`."""
     plain = replace(augment, reverb=0, noise=0, music=0, babble=0, clip=0, telephone=0, narrowband=0, codec=0)
     far = augmenter_for(replace(plain, reverb=1, noise=0.5, music=0.1, babble=0.3), RATE, voices)
     phone = Augmenter(replace(plain, noise=0.2, telephone=0.8, narrowband=0.2), RATE)
-    rows = np.full((len(CONDITIONS), len(clips)), -1)
-    found: list[Voiceprint] = []
-    for first in range(0, len(clips), 64):
-        places, copies = [], []
-        for number, clip in enumerate(clips[first : first + 64], first):
-            rng = np.random.default_rng(number)
-            samples = samples_of(clip, RATE)[: LONGEST_SECONDS * RATE]
-            size = min(int(rng.uniform(1, 3) * RATE), len(samples))
-            short = samples[rng.integers(len(samples) - size + 1) :][:size]
-            for condition, copy in enumerate((samples, short, far(samples, rng), phone(samples, rng))):
-                places.append((condition, number))
-                copies.append(Clip(clip.id, (copy, RATE)))
-        for place, result in zip(places, embed(copies), strict=True):
+
+    def heard(number: int) -> list[np.ndarray] | str:
+        """In the order of `CONDITIONS`."""
+        try:
+            samples, rng = samples_of(clips[number], RATE)[: LONGEST_SECONDS * RATE], np.random.default_rng(number)
+        except AudioError as error:
+            return str(error)
+        return [samples, excerpt(rng, samples, rng.uniform(1, 3)), far(samples, rng), phone(samples, rng)]
+
+    rows, found, failures = np.full((len(CONDITIONS), len(clips)), -1), list[Voiceprint](), []
+    for span in spans(len(clips), 64):
+        numbers, copies = range(span.start, span.stop), dict[tuple[int, int], Clip]()
+        for number, own in zip(numbers, in_threads(heard, numbers, job.threads), strict=True):
+            if isinstance(own, str):
+                failures.append(own)
+            else:
+                copies |= {(row, number): Clip(clips[number].id, (copy, RATE)) for row, copy in enumerate(own)}
+        for place, result in zip(copies, embedder.embed([*copies.values()]), strict=True):
             if isinstance(result, Voiceprint):
                 rows[place] = len(found)
                 found.append(result)
-        progress("Embedding clean and degraded copies", min(first + 64, len(clips)), len(clips))
+        job.progress("Embedding clean and degraded copies", span.stop, len(clips))
     if not (rows[0] >= 0).any():
-        raise FitError(f"{clips[0].id} and the {len(clips) - 1} clips with it hold no speech. Check the recordings.")
-    return Copies(clips, Voiceprints.stack(map(str, range(len(found))), found), rows)
-
-
-def evenly(clips: Sequence[Clip], most: int) -> list[Clip]:
-    """Up to `most` clips, taking from each speaker in turn."""
-    return [clip for turn in zip_longest(*by_speaker(clips).values()) for clip in turn if clip][:most]
+        advice = failures[0] if failures else "Check the recordings."
+        raise FitError(f"{clips[0].id} and the {len(clips) - 1} clips with it hold no speech. {advice}")
+    return Copies(clips, Voiceprints.stack(map(str, range(len(found))), found), rows, failures)
 
 
 def fit_denoising(vectors: np.ndarray, speakers: np.ndarray, clean: np.ndarray) -> Backend:
@@ -96,7 +116,7 @@ def fit_denoising(vectors: np.ndarray, speakers: np.ndarray, clean: np.ndarray) 
     inputs = front.transform(vectors)
     # The faint weight on the other copies gives a target to a speaker who has no clean one.
     targets = group_means(inputs * np.where(clean, 1, 1e-6)[:, None], speakers)[speakers]
-    return replace(front, transforms=(*front.transforms, train_denoiser(inputs, targets)))
+    return Backend((train_denoiser(inputs, targets),)).after(front)
 
 
 def fit_backend(copies: Copies, settings: ScoringSettings) -> Backend:
@@ -107,8 +127,7 @@ def fit_backend(copies: Copies, settings: ScoringSettings) -> Backend:
     if speakers.max() + 1 < SPEAKERS_FOR_A_MEAN and not settings.backend.needs_speakers:
         backend = front
     else:
-        backend = train_backend(front.transform(vectors), speakers, settings.backend)
-        backend = replace(backend, transforms=(*front.transforms, *backend.transforms))
+        backend = train_backend(front.transform(vectors), speakers, settings.backend).after(front)
     if settings.snorm and speakers.max() + 1 >= 4 * FEWEST_PEOPLE:
         backend = replace(backend, cohort=Cohort.fit(vectors, speakers, top=settings.snorm))
     return backend
@@ -145,20 +164,22 @@ def write_system(
     augment: AugmentSettings,
     settings: ScoringSettings,
     about: str,
-) -> dict[str, float]:
-    """Fit the back end on the training clips and the calibration on the others. Returns the held-out EERs.
+) -> tuple[dict[str, float], list[str]]:
+    """Fit the back end on the training clips and the calibration on the others.
 
-    `about` opens the sentence on the model's card, which ends with the number of speakers.
+    `about` opens the sentence on the model's card, which ends with the number of speakers. Returns the held-out EERs,
+    and a message for each clip that could not be read.
     """
     if not job.scored:
         write_model(job.output, ModelData(job.output.name, [System(spec, spec.id, Backend())]))
-        return {}
-    copies = partial(embed_copies, embed=Embedder(spec).embed, augment=augment, progress=job.progress)
-    backend = fit_backend(copies(evenly(clips, settings.clips), voices=clips), settings)
-    calibration, eers = calibrate(backend, copies(held, voices=clips))
+        return {}, []
+    embedder = Embedder(spec, workers=job.threads)
+    copies = partial(embed_copies, embedder=embedder, augment=augment, voices=clips, job=job)
+    backend = fit_backend(learned := copies(evenly(clips, settings.clips)), settings)
+    calibration, eers = calibrate(backend, tested := copies(held))
     card = {
         "about": f"{about} on {len({clip.speaker for clip in clips})} speakers.",
         "eer": {f"held out, {name}": value for name, value in eers.items()},
     }
     write_model(job.output, ModelData(job.output.name, [System(spec, spec.id, backend)], calibration, card))
-    return eers
+    return eers, learned.failures + tested.failures

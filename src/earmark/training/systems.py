@@ -7,12 +7,13 @@ from typing import Any
 
 from earmark.errors import EarmarkError
 from earmark.training.closed_set import train_closed_set
-from earmark.training.closed_set_settings import HwstcnnSettings, RawCnnSettings, SincNetSettings, preset
+from earmark.training.closed_set.settings import HwstcnnSettings, RawCnnSettings, SincNetSettings, preset
 from earmark.training.ivector import train_ivector
-from earmark.training.ivector_settings import ivector_settings
+from earmark.training.ivector.settings import ivector_settings
 from earmark.training.job import Job, Outcome
 from earmark.training.neural import train_neural, trainable_extractor
-from earmark.training.settings import NeuralSettings, changed
+from earmark.training.neural.settings import NeuralSettings
+from earmark.training.settings import changed
 
 
 @dataclass(frozen=True)

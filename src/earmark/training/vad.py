@@ -12,7 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from earmark.extractors.vad import DILATIONS, PEAK_FRAMES, SETTINGS, STEP, network_input
 from earmark.networks.vad import VoiceDetector
 from earmark.output import whole
-from earmark.training.optimisers import make_optimisers, rate_factor
+from earmark.training.optimisers import descend, make_optimisers, rate_factor
 from earmark.training.vad_scenes import UNKNOWN, Scenes
 
 LEARNING_RATE, DECAY = 5e-3, 0.1
@@ -35,17 +35,13 @@ def train_detector(scenes: Scenes, steps: int, seed: int = 0) -> VoiceDetector:
     optimisers = make_optimisers(
         "muon", torch.nn.ModuleList([network.halves, network.join, network.blocks]), network.out, LEARNING_RATE, DECAY
     )
-    schedules = [torch.optim.lr_scheduler.LambdaLR(one, lambda step: rate_factor(step, steps)) for one in optimisers]
-    for _ in track(range(steps), "Training", console=Console(stderr=True)):
+    for step in track(range(steps), "Training", console=Console(stderr=True)):
         frames = int(rng.choice(LENGTHS))
         fbanks, labels = zip(*(scenes.example(rng, frames) for _ in range(BATCH_FRAMES // frames)), strict=True)
         targets = torch.from_numpy(np.array(labels, np.float32))
         logits = network(torch.from_numpy(network_input(np.array(fbanks))))
-        network.zero_grad()
         _loss(logits, targets).backward()
-        for optimiser, schedule in zip(optimisers, schedules, strict=True):
-            optimiser.step()
-            schedule.step()
+        descend(optimisers, LEARNING_RATE * rate_factor(step, steps))
     return network.eval()
 
 

@@ -18,15 +18,17 @@ from earmark.networks.base import Network
 from earmark.networks.catalogue import NETWORKS
 from earmark.tasks.fingerprints import fingerprint
 from earmark.tasks.pairs import trials
-from earmark.training.batches import Batches, Crops
-from earmark.training.corpus import Corpus, Versions, augmenter_for, prepare
+from earmark.training.augment import augmenter_for
 from earmark.training.export import export
 from earmark.training.held_out import split
 from earmark.training.job import Job, Outcome
-from earmark.training.loop import History, fit
-from earmark.training.processes import Place, take_place
-from earmark.training.scoring import write_system
-from earmark.training.settings import DataSettings, NeuralSettings, ScoringSettings
+from earmark.training.neural.batches import Batches, Crops
+from earmark.training.neural.corpus import Corpus, Versions, prepare
+from earmark.training.neural.loop import dimension_of, fit
+from earmark.training.neural.settings import DataSettings, NeuralSettings
+from earmark.training.optimisers import count_parameters
+from earmark.training.processes import take_place
+from earmark.training.scoring import ScoringSettings, write_system
 
 VALIDATION_FRAMES = 600
 HELD_OUT = DataSettings(least_seconds=0.5, speeds=(1.0,), copies=1)
@@ -37,11 +39,12 @@ def train_neural(job: Job, settings: NeuralSettings) -> Outcome | None:
     clips, held = split(job.clips, job.validation)
     start = None if job.start is None else trainable_extractor(job.start)
     network = starting_network(settings, start)
+    settings.scoring.check(dimension_of(network, settings))
     with take_place(job.device, job.workers) as place:
         with place.leader_first():
-            validation = prepare(Versions(held, settings.features, HELD_OUT, None), job, place.workers)
-            source, clips = labelled_crops(job, clips, settings, place)
-            target = target_crops(job, settings, place, source) if job.target else None
+            validation = prepare(Versions(held, settings.features, HELD_OUT, None), job)
+            source, clips = labelled_crops(job, clips, settings)
+            target = target_crops(job, settings, source) if job.target else None
         corpora = [source.corpus, validation, *([target.corpus] if target else [])]
         stores = [corpus.file.parent.name for corpus in corpora]
         run = (
@@ -64,7 +67,7 @@ def train_neural(job: Job, settings: NeuralSettings) -> Outcome | None:
     held = [held[number] for number in np.unique(validation.entries["clip"])]
     facts: dict[str, float | str] = {
         "network": settings.network,
-        "parameters": sum(parameter.numel() for parameter in network.parameters()),
+        "parameters": count_parameters(network),
         "speakers": len({clip.speaker for clip in clips}),
         "clips": len(clips),
         "speech_hours": round(source.corpus.seconds / 3600, 3),
@@ -75,8 +78,9 @@ def train_neural(job: Job, settings: NeuralSettings) -> Outcome | None:
     }
     spec = export(network, settings.features, about={"name": settings.network, "width": settings.width})
     about = f"A {settings.network} network, {f'fine-tuned from {job.start}' if job.start else 'trained'}"
-    eers = write_system(job, spec, clips, held, settings.augment, settings.scoring, about)
-    return Outcome(facts, eers, curves(history), [failure for corpus in corpora for failure in corpus.failures])
+    eers, failures = write_system(job, spec, clips, held, settings.augment, settings.scoring, about)
+    curves = {"Training loss": history.loss, "Held-out EER (%)": history.eer}
+    return Outcome(facts, eers, curves, [failure for corpus in corpora for failure in corpus.failures] + failures)
 
 
 def trainable_extractor(model: str) -> ExtractorSpec:
@@ -100,10 +104,10 @@ def starting_network(settings: NeuralSettings, start: ExtractorSpec | None) -> N
     return network
 
 
-def labelled_crops(job: Job, clips: Sequence[Clip], settings: NeuralSettings, place: Place) -> tuple[Crops, list[Clip]]:
+def labelled_crops(job: Job, clips: Sequence[Clip], settings: NeuralSettings) -> tuple[Crops, list[Clip]]:
     """Return the crops of the clips that pass the filters, and those clips."""
     augmenter = augmenter_for(settings.augment, settings.features.rate, clips)
-    corpus = prepare(Versions(clips, settings.features, settings.data, augmenter), job, place.workers)
+    corpus = prepare(Versions(clips, settings.features, settings.data, augmenter), job)
     speakers = np.unique([str(clip.speaker) for clip in clips], return_inverse=True)[1]
     usable = np.unique(corpus.entries["clip"])
     usable = usable[np.bincount(speakers[usable], minlength=1)[speakers[usable]] >= settings.data.least_clips]
@@ -117,9 +121,9 @@ def labelled_crops(job: Job, clips: Sequence[Clip], settings: NeuralSettings, pl
     return Crops(corpus, speakers, settings, augmenter), [clips[number] for number in usable]
 
 
-def target_crops(job: Job, settings: NeuralSettings, place: Place, source: Crops) -> Crops:
+def target_crops(job: Job, settings: NeuralSettings, source: Crops) -> Crops:
     """Augmented like the source, or the critic would learn to spot the augmentation."""
-    corpus = prepare(Versions(job.target, settings.features, settings.data, source.augmenter), job, place.workers)
+    corpus = prepare(Versions(job.target, settings.features, settings.data, source.augmenter), job)
     if not len(corpus.entries):
         raise FitError(f"{job.target[0].id}: neither it nor any other --target clip has enough speech. Check them.")
     return Crops(corpus, np.zeros(len(job.target), int), settings, source.augmenter)
@@ -144,7 +148,3 @@ def held_out_eer(corpus: Corpus, clips: Sequence[Clip], network: Network) -> flo
         raise FitError("Training diverged: the embeddings are no longer numbers. Lower the setting rate.")
     vectors = normalize(vectors - vectors.mean(dim=0))
     return eer((vectors @ vectors.T).numpy()[first, second], same)
-
-
-def curves(history: History) -> dict[str, np.ndarray]:
-    return {"Training loss": history.loss, "Held-out EER (%)": history.eer}

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from earmark.output import whole
 from earmark.tasks.fingerprints import fingerprint
 from earmark.tasks.workers import Job, Result, Spread
 from earmark.training.job import Progress, silently
+from earmark.training.kept import read_checkpoint, write_checkpoint
 
 State = TypeVar("State")
 
@@ -39,18 +39,15 @@ class Stage:
     ) -> tuple[State, np.ndarray]:
         """Improve `state`, a dataclass of arrays, `steps` times. Also returns the value that each step gave."""
         path, values = self.folder / "state.npz", []
-        if path.exists():
-            with np.load(path) as file:
-                arrays = dict(file)
+        if arrays := read_checkpoint(path):
             values = arrays.pop("values").tolist()
             state = type(state)(**arrays)
-            del arrays
+        del arrays
         for step in range(len(values), steps):
             self.progress(title, step, steps)
             state, value = improve(state, step)
             values.append(value)
-            with whole(path) as draft:
-                np.savez(draft, allow_pickle=False, values=values, **_arrays(state))
+            write_checkpoint(path, {"values": np.array(values), **_arrays(state)})
         return state, np.array(values)
 
 

@@ -1,9 +1,6 @@
 """Train a closed-set network on random windows of its speakers, and export it."""
 
-import io
 import math
-import time
-import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,9 +12,10 @@ from torch.nn.functional import cross_entropy
 
 from earmark.errors import FitError
 from earmark.frontend.windows import Windows
-from earmark.training.checkpoints import CHECKPOINT_SECONDS, Checkpoint
-from earmark.training.closed_set_settings import ClosedSetSettings
-from earmark.training.optimisers import descend, make_optimisers, rate_factor
+from earmark.training.closed_set.settings import ClosedSetSettings
+from earmark.training.descent import Descent
+from earmark.training.export import traced
+from earmark.training.optimisers import count_parameters, make_optimisers
 from earmark.training.speedups import channels_last, keep_freed_memory, lower_precision
 
 MOST_PARAMETERS = 400_000_000  # An ONNX file holds 2 GB.
@@ -32,17 +30,13 @@ def build(settings: ClosedSetSettings, speakers: int) -> nn.Sequential:
         return nn.Sequential(OrderedDict(body=body, head=head))
 
     with torch.device("meta"):  # Takes no memory.
-        if (size := parameters(network())) > MOST_PARAMETERS:
+        if (size := count_parameters(network())) > MOST_PARAMETERS:
             raise FitError(
                 f"These settings give {size:,} weights, and a model holds {MOST_PARAMETERS:,}. "
                 "Shorten the window, narrow the network, or set mean_over_time = true."
             )
     torch.manual_seed(settings.seed)
     return network()
-
-
-def parameters(network: nn.Module) -> int:
-    return sum(parameter.numel() for parameter in network.parameters())
 
 
 def draw(tapes: Sequence[np.ndarray], settings: ClosedSetSettings, step: int) -> tuple[Tensor, Tensor]:
@@ -72,44 +66,22 @@ def fit(
     steps = max(math.ceil(settings.epochs * epoch), settings.least_steps)
     network = build(settings, len(tapes)).to(device)
     optimisers = make_optimisers(settings.optimiser, network[0], network[1], settings.rate, settings.weight_decay)
-    losses = np.full(steps, np.nan)
-    if checkpoint.exists():
-        saved = Checkpoint.read(checkpoint)
-        saved.restore_weights(network)
-        saved.restore_optimisers(optimisers)
-        losses = saved.arrays["loss"]
+    descent = Descent(network, steps, checkpoint)
+    precision = lower_precision(device) if settings.mixed_precision else None
     keep_freed_memory()
-    precision, last_save = lower_precision(device) if settings.mixed_precision else None, time.monotonic()
     with channels_last(network):
-        for step in np.flatnonzero(np.isnan(losses)).tolist():
+        for step in descent.stage(optimisers, settings.rate):
             torch.default_generator.manual_seed(settings.seed + step)  # A resumed run then drops the same units.
             windows, labels = draw(tapes, settings, step)
             with torch.autocast(device.type, precision, enabled=precision is not None):
                 logits = network(windows.to(device))
-            loss = cross_entropy(logits.float(), labels.to(device), label_smoothing=settings.smoothing)
-            loss.backward()
-            descend(optimisers, settings.rate * rate_factor(step, steps))
-            losses[step] = loss.item()
-            if not math.isfinite(losses[step]):
-                raise FitError(f"Training diverged at step {step + 1}. Lower the setting rate, now {settings.rate}.")
-            if step + 1 == steps or time.monotonic() - last_save > CHECKPOINT_SECONDS:
-                Checkpoint.of(network, optimisers, loss=losses).write(checkpoint)
-                last_save = time.monotonic()
+            descent.step(cross_entropy(logits.float(), labels.to(device), label_smoothing=settings.smoothing))
+            descent.save()
             progress(step + 1, steps)
-    return network.cpu().eval(), losses
+    return network.cpu().eval(), descent.losses
 
 
 def to_onnx(network: nn.Module, windows: Windows) -> bytes:
     """The graph with its weights, for batches of any size."""
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            network,
-            (torch.zeros(2, *windows.shape),),
-            file := io.BytesIO(),  # type: ignore[arg-type]
-            input_names=["windows"],
-            output_names=["logits"],
-            dynamic_axes={"windows": [0], "logits": [0]},
-            opset_version=17,
-            dynamo=False,
-        )
-    return file.getvalue()
+    example = {"windows": np.zeros((2, *windows.shape), np.float32)}
+    return traced(network, example, "logits", {"windows": [0], "logits": [0]}, weights=True)

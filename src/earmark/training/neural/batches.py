@@ -1,17 +1,20 @@
 """Random crops of a corpus. A batch depends only on its seed and step, so a resumed run sees the same ones."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset
+from torch.utils.data import DataLoader, Dataset
 
+from earmark.errors import EarmarkError
 from earmark.frontend.features import analyse, finish
 from earmark.tasks.speech import FRAME_RATE
 from earmark.training.augment import Augmenter, change_speed
-from earmark.training.corpus import Corpus
-from earmark.training.settings import NeuralSettings
+from earmark.training.neural.corpus import Corpus
+from earmark.training.neural.settings import NeuralSettings
+from earmark.training.processes import Place
 
 
 class Crops:
@@ -79,10 +82,21 @@ class Batches(Dataset):
     def __init__(self, source: Crops, target: Crops | None, rank: int = 0) -> None:
         self.source, self.target, self.rank = source, target, rank
 
-    def __getitem__(self, step: int) -> tuple[Tensor, Tensor]:
+    def __getitem__(self, step: int) -> tuple[Tensor, Tensor] | EarmarkError:
         settings = self.source.settings
         rng = np.random.default_rng([settings.seed, self.rank, step])
-        features, labels = self.source.draw(settings.batch, rng)
-        if self.target is not None:
-            features = torch.cat([features, self.target.draw(settings.batch // 2, rng)[0]])
+        try:
+            features, labels = self.source.draw(settings.batch, rng)
+            if self.target is not None:
+                features = torch.cat([features, self.target.draw(settings.batch // 2, rng)[0]])
+        except EarmarkError as error:  # Raised in a worker, its message would become a traceback.
+            return error
         return features, labels
+
+    def load(self, steps: range, place: Place) -> Iterator[list[Tensor]]:
+        """Those of these steps, on the device."""
+        pin = place.device.type == "cuda"
+        for batch in DataLoader(self, None, sampler=steps, num_workers=place.workers, pin_memory=pin):
+            if isinstance(batch, EarmarkError):
+                raise batch
+            yield [each.to(place.device, non_blocking=True) for each in batch]

@@ -16,8 +16,8 @@ from earmark.errors import FitError
 from earmark.extractors.gmm import FullGmm, Ubm
 from earmark.extractors.variability import Statistics, Variability, packing
 from earmark.tasks.workers import threads
-from earmark.training.blocks import BLOCK_PIECES, Arrays, Block
-from earmark.training.steps import Stage
+from earmark.training.ivector.blocks import BLOCK_PIECES, Arrays, Block
+from earmark.training.ivector.steps import Stage
 
 LEAST_COUNT = 10  # A component with fewer frames in the whole corpus keeps its part of the matrix.
 BYTES_AHEAD = 3e9  # Of blocks in work, however many cores there are. The others help to add up.

@@ -1,6 +1,5 @@
 """A corpus as blocks of features on disk. A block is a few paths, so any worker can be handed one."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,10 +10,10 @@ import numpy as np
 from earmark.errors import AudioError, NoSpeechError
 from earmark.formats.clip import Clip
 from earmark.frontend.features import FeatureSettings
-from earmark.output import whole
 from earmark.tasks.shards import portable
 from earmark.tasks.speech import Speech
-from earmark.training.steps import Stage
+from earmark.training.ivector.steps import Stage
+from earmark.training.kept import failures_in, kept, note_failures
 
 BLOCK_PIECES, BLOCK_FRAMES = 128, 150_000  # These bound a worker's memory.
 
@@ -39,12 +38,7 @@ class Block:
 
     def extended(self, folder: Path, make: Callable[["Block"], Arrays]) -> "Block":
         """This block and the arrays in `folder`, which are made unless they are there."""
-        if not folder.exists():
-            with whole(folder) as draft:
-                draft.mkdir()
-                for name, array in make(self).items():
-                    np.save(draft / name, array)
-        return self.joined(folder)
+        return self.joined(kept(folder, lambda draft: _save(draft, make(self))))
 
     def joined(self, folder: Path) -> "Block":
         return Block({**self.files, **{path.stem: path for path in folder.absolute().glob("*.npy")}})
@@ -69,7 +63,7 @@ def store_speech(
         "Reading speech", partial(_store, stage.folder.absolute(), features, least_seconds), jobs
     ):
         blocks += [Block({}).joined(each) for each in sorted(folder.glob("block*"))]
-        failures += json.loads((folder / "failures.json").read_text())
+        failures += failures_in(folder)
     return blocks, failures
 
 
@@ -85,25 +79,25 @@ def _store(root: Path, features: FeatureSettings, least_seconds: float, job: tup
             except AudioError as error:
                 failures.append(str(error))
 
-    if not (folder := root / str(job[0])).exists():
-        with whole(folder) as draft:
-            draft.mkdir()
-            for number, group in enumerate(_groups(pieces())):
-                Block({}).extended(draft / f"block{number:06}", partial(_stacked, group))
-            (draft / "failures.json").write_text(json.dumps(failures))
-    return folder
+    def make(folder: Path) -> None:
+        for number, group in enumerate(_groups(pieces())):
+            arrays = {name: np.concatenate([piece[name] for piece in group]) for name in group[0]}
+            _save(folder / f"block{number:06}", arrays)
+        note_failures(folder, failures)
+
+    return kept(root / str(job[0]), make)
 
 
 def _pieces(number: int, clip: Clip, features: FeatureSettings, least_seconds: float) -> Iterator[Arrays]:
     speech = Speech(features)
     with clip.open() as audio:
         pieces = [piece.astype(np.float16) for piece in speech.pieces(audio, clip.part)]
-    kept = np.concatenate(speech.kept)
+    spoken = np.concatenate(speech.kept)
     places = np.split(
-        np.flatnonzero(kept).astype(np.int32), np.cumsum([len(piece) for piece in pieces[:-1]], dtype=int)
+        np.flatnonzero(spoken).astype(np.int32), np.cumsum([len(piece) for piece in pieces[:-1]], dtype=int)
     )
     for piece, own in zip(pieces, places, strict=True) if speech.seconds >= least_seconds else ():
-        lengths, clips, totals = np.array([[len(piece)], [number], [len(kept)]])
+        lengths, clips, totals = np.array([[len(piece)], [number], [len(spoken)]])
         yield {"frames": piece, "places": own, "lengths": lengths, "clips": clips, "totals": totals}
 
 
@@ -119,8 +113,10 @@ def _groups(pieces: Iterable[Arrays]) -> Iterator[list[Arrays]]:
         yield group
 
 
-def _stacked(group: Sequence[Arrays], _: Block) -> Arrays:
-    return {name: np.concatenate([piece[name] for piece in group]) for name in group[0]}
+def _save(folder: Path, arrays: Arrays) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, array in arrays.items():
+        np.save(folder / name, array)
 
 
 def sample_frames(blocks: Sequence[Block], most: int, rng: np.random.Generator) -> np.ndarray:

@@ -12,9 +12,9 @@ from earmark.formats.alignments import read_alignments
 from earmark.formats.clip import Clip
 from earmark.formats.text import excerpt
 from earmark.frontend.features import BOTTLENECK_INPUTS
-from earmark.training.blocks import Block, sample_frames
-from earmark.training.steps import Stage
-from earmark.training.ubm import FRAMES_PER_COMPONENT, train_diagonal
+from earmark.training.ivector.blocks import Block, sample_frames
+from earmark.training.ivector.steps import Stage
+from earmark.training.ivector.ubm import FRAMES_PER_COMPONENT, train_diagonal
 
 SLACK = 3  # Programs differ by this many frames in how they treat a clip's ends.
 CLUSTER_ITERATIONS = 4

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import chain, zip_longest
+from itertools import chain
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from earmark.frontend.windows import Windows, middle
 from earmark.model.closed_set import ClosedSetModel, write_closed_set
 from earmark.tasks.closed_set import CAUTION
 from earmark.tasks.fingerprints import fingerprint, stamp
-from earmark.training.closed_set_loop import build, fit, parameters, to_onnx
-from earmark.training.closed_set_settings import ClosedSetSettings
-from earmark.training.closed_set_speech import Stored, store_speech
-from earmark.training.held_out import by_speaker
+from earmark.training.closed_set.loop import build, fit, to_onnx
+from earmark.training.closed_set.settings import ClosedSetSettings
+from earmark.training.closed_set.speech import Stored, store_speech
+from earmark.training.held_out import by_speaker, in_turn
 from earmark.training.job import Job, Outcome
+from earmark.training.optimisers import count_parameters
 from earmark.training.processes import take_place
 
 CROP_SECONDS = (0.5, 1.5, 8.0)  # The probabilities are fitted on the middle of each held-out clip, at each length.
@@ -27,7 +28,7 @@ MOST_HELD_OUT = 2000
 def train_closed_set(job: Job, settings: ClosedSetSettings) -> Outcome | None:
     """Without validation clips it trains twice. A rehearsal holds speech out, and the model then learns from all."""
     check_job(job)
-    windows, size = settings.windows, parameters(build(settings, len({clip.speaker for clip in job.clips})))
+    windows, size = settings.windows, count_parameters(build(settings, len({clip.speaker for clip in job.clips})))
     with take_place(job.device) as place:
         if place.rank:  # These networks are too small to share among processes.
             return None
@@ -84,8 +85,7 @@ def calibrate(
     classifier: Classifier, windows: Windows, held: Sequence[Sequence[np.ndarray]]
 ) -> tuple[Certainty, Mapping[str, float]]:
     """`held` has each speaker's held-out clips, as rows. Also returns how many are named rightly, in percent."""
-    turns = zip_longest(*([(speaker, rows) for rows in own] for speaker, own in enumerate(held)))
-    clips = [clip for turn in turns for clip in turn if clip][:MOST_HELD_OUT]
+    clips = in_turn([(speaker, rows) for rows in own] for speaker, own in enumerate(held))[:MOST_HELD_OUT]
     crops = [middle(rows, windows.count(seconds)) for seconds in CROP_SECONDS for _, rows in clips]
     logits = np.array([classifier.logits(crop) for crop in crops])
     if not np.isfinite(logits).all():

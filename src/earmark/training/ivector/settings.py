@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from earmark.backend.training import BackendSettings
 from earmark.frontend.features import PRESETS, FeatureSettings
 from earmark.training.augment import AugmentSettings
-from earmark.training.settings import ScoringSettings, changed, require, require_within
+from earmark.training.scoring import ScoringSettings
+from earmark.training.settings import changed, require_within
 
 CHAIN = BackendSettings("heavy-tailed", lda=300, length_norm_first=True)
 
@@ -48,8 +49,7 @@ class IvectorSettings:
         require_within(self, {"least_seconds": (0.1, 3600), "ubm_frames": (1000, 1e9), "seed": (0, 2**32)})
         require_within(self, {"components": (2, 8192), "selected": (1, 1000), "rank": (2, 1200)})
         require_within(self, {"diagonal_iterations": (1, 1000), "full_iterations": (0, 1000), "iterations": (1, 1000)})
-        lda = self.scoring.backend.lda
-        require(lda is None or lda <= self.rank, "scoring.backend.lda", lda, f"at most {self.rank}, the rank")
+        self.scoring.check(self.rank)
 
 
 SCALES = {

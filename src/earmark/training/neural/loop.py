@@ -1,7 +1,6 @@
 """The training loop: a softmax stage, a margin stage or both, with checkpoints."""
 
 import math
-import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,19 +11,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.data import DataLoader
 
-from earmark.errors import FitError
 from earmark.networks.base import Network
 from earmark.networks.ftdnn import SemiOrthogonal
 from earmark.tasks.speech import FRAME_RATE
-from earmark.training.batches import Batches, Crops
-from earmark.training.checkpoints import CHECKPOINT_SECONDS, Checkpoint
+from earmark.training.descent import Descent
 from earmark.training.job import Progress
-from earmark.training.objectives import Adversary, AngularMargin, Softmax, pair_loss
-from earmark.training.optimisers import descend, make_optimisers, rate_factor
+from earmark.training.neural.batches import Batches, Crops
+from earmark.training.neural.objectives import Adversary, AngularMargin, Softmax, pair_loss
+from earmark.training.neural.settings import NeuralSettings
+from earmark.training.optimisers import make_optimisers
 from earmark.training.processes import Place
-from earmark.training.settings import NeuralSettings
 from earmark.training.speedups import channels_last, keep_freed_memory, lower_precision
 
 MARGIN_RAMP_STEPS = 1000
@@ -76,70 +73,55 @@ def fit(
     stages = stage_steps(settings, batches.source.corpus.seconds, place.processes)
     total = sum(stages.values())
     heads = make_heads(network.to(device), batches, stages, device)
-    modules = nn.ModuleDict({"network": network, "heads": heads})
-    history, done, saved = History(np.full(total, np.nan), np.full(total + 1, np.nan)), 0, None
-    if checkpoint.exists():
-        saved = Checkpoint.read(checkpoint)
-        saved.restore_weights(modules)
-        history, done = History(saved.arrays["loss"], saved.arrays["eer"]), int(saved.arrays["done"])
-    elif not place.rank:
+    descent = Descent(nn.ModuleDict({"network": network, "heads": heads}), total, checkpoint)
+    history = History(descent.losses, descent.curves.setdefault("eer", np.full(total + 1, np.nan)))
+    if not (descent.done or place.rank):
         history.eer[0] = validate(network)
 
     keep_freed_memory()
     precision = lower_precision(device) if settings.mixed_precision else None
     constrained = [module for module in network.modules() if isinstance(module, SemiOrthogonal)]
-    last_save, end = time.monotonic(), 0
+    span = range(0)
     for stage, steps in stages.items():
-        start, end = end, end + steps
-        if done >= end:
-            continue
-        own = heads[stage]
+        span = range(span.stop, span.stop + steps)
+        own, tuning = heads[stage], bool(span.start or pretrained)
         assert isinstance(own, nn.ModuleDict)
-        rate = settings.rate / (10 if start or pretrained else 1)
+        rate = settings.rate / (10 if tuning else 1)
         optimisers = make_optimisers(settings.optimiser, network, own, rate, settings.weight_decay)
-        if saved and done > start:
-            saved.restore_optimisers(optimisers)
-        elif isinstance(own["speaker"], AngularMargin) and (start or pretrained):
+        if not (left := descent.stage(optimisers, rate, span)):
+            continue
+        if isinstance(own["speaker"], AngularMargin) and tuning and left == span:
             place_centres(own["speaker"], network, batches.source)
         learner: nn.Module = Learner(network, own, settings.pair_weight, precision).train()
         if place.processes > 1:
             warnings.filterwarnings("ignore", "Grad strides do not match")  # They differ only on axes of length 1.
             learner = DistributedDataParallel(learner)
-        pin = device.type == "cuda"
-        loader = DataLoader(batches, None, sampler=range(done, end), num_workers=place.workers, pin_memory=pin)
         with channels_last(network):
-            for features, labels in loader:
-                inputs = features.to(device, non_blocking=True), labels.to(device, non_blocking=True)
-                loss, speaker_loss = learner(*inputs, (done - start) / steps)
-                loss.backward()
-                descend(optimisers, rate * rate_factor(done - start, steps))
-                for module in constrained if done % 4 == 0 else ():
+            for step, (features, labels) in zip(left, batches.load(left, place), strict=True):
+                descent.step(*learner(features, labels, (step - span.start) / steps))
+                for module in constrained if step % 4 == 0 else ():
                     module.constrain()
-                history.loss[done] = speaker_loss.item()
-                if not math.isfinite(history.loss[done]):
-                    raise FitError(
-                        f"Training diverged at step {done + 1}. Lower the setting rate, now {settings.rate}."
-                    )
-                done += 1
                 if place.rank:
                     continue
-                due = done * settings.validations // total > (done - 1) * settings.validations // total
-                if due:
-                    history.eer[done] = validate(network)
-                if due or time.monotonic() - last_save > CHECKPOINT_SECONDS:
-                    state = Checkpoint.of(modules, optimisers, loss=history.loss, eer=history.eer, done=np.array(done))
-                    state.write(checkpoint)
-                    last_save = time.monotonic()
-                progress(f"Training (held-out EER {history.eer[~np.isnan(history.eer)][-1]:.1f}%)", done, total)
+                if due := descent.done * settings.validations // total > step * settings.validations // total:
+                    history.eer[descent.done] = validate(network)
+                descent.save(now=due)
+                progress(f"Training (held-out EER {history.eer[~np.isnan(history.eer)][-1]:.1f}%)", step + 1, total)
     network.eval()
     return history
+
+
+@torch.no_grad()
+def dimension_of(network: Network, settings: NeuralSettings) -> int:
+    """Of its embeddings."""
+    device = next(network.parameters()).device
+    return network.eval()(torch.zeros(1, settings.features.size, 32, device=device)).shape[1]
 
 
 def make_heads(network: Network, batches: Batches, stages: dict[str, int], device: torch.device) -> nn.ModuleDict:
     """For each stage, a head that tells speakers and, with target audio, one that tells domains."""
     settings, classes = batches.source.settings, batches.source.classes
-    with torch.no_grad():
-        dimension = network.eval()(torch.zeros(1, settings.features.size, 32, device=device)).shape[1]
+    dimension = dimension_of(network, settings)
     torch.manual_seed(settings.seed)
     heads = nn.ModuleDict()
     for stage, steps in stages.items():

@@ -8,22 +8,23 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from earmark.api import Gallery, Identifier, load
+from earmark.api.gallery import Gallery
+from earmark.api.model import load
 from earmark.errors import AudioError, FitError
 from earmark.formats.clip import Clip
 from earmark.metrics.bootstrap import MIN_SPEAKERS
-from earmark.recipes import hwstcnn_slides as slides
-from earmark.recipes.hwstcnn_corpora import read_librispeech, read_speakers, read_timit, timit_sentence
-from earmark.recipes.hwstcnn_report import Answer, Results, Test, report
-from earmark.recipes.hwstcnn_speech import find_speech
-from earmark.recipes.hwstcnn_split import TEST_CLIPS, TRAINING_CLIPS, Share, share_out
+from earmark.recipes.corpora import read_librispeech, read_speakers, read_timit, timit_sentence
+from earmark.recipes.hwstcnn import slides
+from earmark.recipes.hwstcnn.report import Answer, Results, Test, report
+from earmark.recipes.hwstcnn.speech import find_speech
+from earmark.recipes.hwstcnn.split import TEST_CLIPS, TRAINING_CLIPS, Share, share_out
 from earmark.recipes.report import Report
 from earmark.recipes.run import Run
-from earmark.tasks.closed_set import rank
+from earmark.tasks.closed_set import Identifier, rank
 from earmark.tasks.fingerprints import clips_fingerprint
-from earmark.tasks.workers import threads, usual_workers
+from earmark.tasks.shards import in_threads
 from earmark.training.closed_set import train_closed_set
-from earmark.training.closed_set_settings import (
+from earmark.training.closed_set.settings import (
     ClosedSetSettings,
     HwstcnnSettings,
     RawCnnSettings,
@@ -31,6 +32,7 @@ from earmark.training.closed_set_settings import (
     preset,
 )
 from earmark.training.held_out import by_speaker
+from earmark.training.kept import note_failures
 from earmark.training.settings import changed, require
 
 ROLES = {"speakers": "the speakers to identify"}
@@ -145,22 +147,20 @@ def ask_gallery(run: Run, train: Sequence[Clip], tests: Sequence[Test]) -> tuple
 
 
 def ask_networks(run: Run, models: Mapping[str, Path], tests: Sequence[Test]) -> dict[str, list[Answer]]:
-    clips, workers = [test.clip for test in tests], run.workers or usual_workers()
+    clips = [test.clip for test in tests]
 
     def make(folder: Path) -> None:
-        work = partial(rank, [Identifier(path, workers=workers) for path in models.values()], runners_up=0, vad=False)
-        rows, failures = [], []
-        with threads(workers) as spread:
-            for found in spread(work, clips, 4 * workers):
-                if isinstance(found, AudioError):
-                    failures.append(str(found))
-                    rows.append([Answer(None, None)] * len(models))
-                else:
-                    rows.append([Answer(each.name, each.probability) for each in found])
-                run.progress("Testing the networks", len(rows), len(clips))
-        (folder / "answers.json").write_text(json.dumps([rows, failures]))
+        identifiers = [Identifier(path, workers=run.workers) for path in models.values()]
+        work, rows, failures = partial(rank, identifiers, runners_up=0, vad=False), [], []
+        for found in in_threads(work, clips, run.workers, run.titled("Testing the networks")):
+            if isinstance(found, AudioError):
+                failures.append(str(found))
+                rows.append([Answer(None, None)] * len(models))
+            else:
+                rows.append([Answer(each.name, each.probability) for each in found])
+        (folder / "answers.json").write_text(json.dumps(rows))
+        note_failures(folder, failures)
 
-    folder = run.keep("named", ([path.parent.name for path in models.values()], clips_fingerprint(clips)), make)
-    rows, failures = json.loads((folder / "answers.json").read_text())
-    run.failures.extend(failures)
+    folder = run.keep("answers", ([path.parent.name for path in models.values()], clips_fingerprint(clips)), make)
+    rows = json.loads((folder / "answers.json").read_text())
     return {name: [Answer(*row[number]) for row in rows] for number, name in enumerate(models)}

@@ -7,17 +7,17 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
 from earmark.audio.reading import Part
 from earmark.errors import AudioError
 from earmark.formats.clip import Clip
 from earmark.frontend.windows import RATE
-from earmark.recipes.hwstcnn_split import Share, even_shares
+from earmark.recipes.hwstcnn.split import Share, even_shares
 from earmark.recipes.run import Run
+from earmark.recipes.simulate import write_sound
 from earmark.tasks.fingerprints import clips_fingerprint
+from earmark.tasks.shards import in_threads
 from earmark.tasks.spoken import spoken
-from earmark.tasks.workers import threads, usual_workers
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +43,10 @@ class Speech:
 
 def find_speech(run: Run, shares: Sequence[Share]) -> Speech:
     clips = [clip for share in shares for own in vars(share).values() for clip in own]
-    workers, results = run.workers or usual_workers(), list[int | str]()
 
     def make(folder: Path) -> None:
-        with threads(workers) as spread:
-            for result in spread(partial(_write, folder), enumerate(clips), 4 * workers):
-                results.append(result)
-                run.progress("Finding speech", len(results), len(clips))
-        (folder / "clips.json").write_text(json.dumps(results))
+        results = in_threads(partial(_write, folder), [*enumerate(clips)], run.workers, run.titled("Finding speech"))
+        (folder / "clips.json").write_text(json.dumps([*results]))
 
     folder = run.keep("spoken", clips_fingerprint(clips), make)
     results = json.loads((folder / "clips.json").read_text())
@@ -66,5 +62,5 @@ def _write(folder: Path, job: tuple[int, Clip]) -> int | str:
         samples = np.concatenate(list(spoken(clip)))
     except AudioError as error:
         return str(error)
-    soundfile.write(folder / f"{number}.wav", samples / max(1, np.abs(samples).max()), RATE, "PCM_16")
+    write_sound(folder / f"{number}.wav", samples / max(1, np.abs(samples).max()), RATE)
     return len(samples)

@@ -15,18 +15,18 @@ from earmark.formats.clip import Clip
 from earmark.frontend.bottleneck import Bottleneck
 from earmark.tasks.fingerprints import clips_fingerprint, stamp
 from earmark.tasks.speech import FRAME_RATE
-from earmark.tasks.workers import spreading, usual_workers
-from earmark.training.blocks import Arrays, Block, extend, sample_frames, store_speech
-from earmark.training.bottleneck import train_bottleneck
-from earmark.training.frame_labels import aligned, clustered, match_alignments
+from earmark.tasks.workers import spreading
 from earmark.training.held_out import split
-from earmark.training.ivector_settings import IvectorSettings
+from earmark.training.ivector.blocks import Arrays, Block, extend, sample_frames, store_speech
+from earmark.training.ivector.bottleneck import train_bottleneck
+from earmark.training.ivector.frame_labels import aligned, clustered, match_alignments
+from earmark.training.ivector.settings import IvectorSettings
+from earmark.training.ivector.steps import Stage
+from earmark.training.ivector.ubm import LEAST_FRAMES, train_diagonal, train_full
+from earmark.training.ivector.variability import alignment, train_variability
 from earmark.training.job import Job, Outcome
 from earmark.training.processes import take_place
 from earmark.training.scoring import write_system
-from earmark.training.steps import Stage
-from earmark.training.ubm import LEAST_FRAMES, train_diagonal, train_full
-from earmark.training.variability import alignment, train_variability
 
 Curves = dict[str, np.ndarray]
 
@@ -41,9 +41,9 @@ def train_ivector(job: Job, settings: IvectorSettings) -> Outcome | None:
     clips, held = split(job.clips, job.validation)
     path = settings.bottleneck.alignments_file
     alignments = match_alignments(path, clips) if path and settings.features.bottleneck else None
-    workers, bottleneck, curves = usual_workers() if job.workers is None else max(job.workers, 1), None, Curves()
-    with spreading(workers, job.cluster) as spread:
-        stage = Stage(spread, workers, job.work / "ivector", job.progress)
+    bottleneck, curves = None, Curves()
+    with spreading(job.threads, job.cluster) as spread:
+        stage = Stage(spread, job.threads, job.work / "ivector", job.progress)
         stage = stage.then("speech", clips_fingerprint(clips), settings.features, settings.least_seconds)
         blocks, failures = store_speech(clips, settings.features, settings.least_seconds, stage)
         frames = sum(int(block["lengths"].sum()) for block in blocks)
@@ -67,8 +67,9 @@ def train_ivector(job: Job, settings: IvectorSettings) -> Outcome | None:
         "held_out_speakers": len({clip.speaker for clip in held}),
     }
     about = f"An i-vector extractor of {settings.components} components and {settings.rank} dimensions, trained"
-    eers = write_system(job, parts.spec(settings.features), clips, held, settings.augment, settings.scoring, about)
-    return Outcome(facts, eers, curves, failures)
+    spec = parts.spec(settings.features)
+    eers, more = write_system(job, spec, clips, held, settings.augment, settings.scoring, about)
+    return Outcome(facts, eers, curves, failures + more)
 
 
 def train_extractor(blocks: Sequence[Block], settings: IvectorSettings, stage: Stage, curves: Curves) -> IvectorParts:

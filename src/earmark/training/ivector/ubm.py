@@ -11,7 +11,7 @@ import numpy as np
 
 from earmark.backend.arrays import spans
 from earmark.extractors.gmm import CELLS, DiagonalGmm, FullGmm, Ubm, by_component, to_shares, with_ones, with_squares
-from earmark.training.steps import Stage
+from earmark.training.ivector.steps import Stage
 
 JOB_FRAMES = 2**15
 STEPS_PER_SIZE = 3

@@ -1,6 +1,5 @@
 """Train the two stacked bottleneck networks, one after the other, to label frames."""
 
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -15,11 +14,11 @@ from earmark.errors import FitError
 from earmark.frontend import bottleneck
 from earmark.frontend.bottleneck import REACH, Bottleneck
 from earmark.networks.bottleneck import BottleneckNetwork
-from earmark.training.checkpoints import CHECKPOINT_SECONDS, Checkpoint
-from earmark.training.frame_labels import Labelled
-from earmark.training.ivector_settings import BottleneckSettings
-from earmark.training.optimisers import descend, make_optimisers, rate_factor
-from earmark.training.steps import Stage
+from earmark.training.descent import Descent
+from earmark.training.ivector.frame_labels import Labelled
+from earmark.training.ivector.settings import BottleneckSettings
+from earmark.training.ivector.steps import Stage
+from earmark.training.optimisers import make_optimisers
 
 BATCH = 1024
 DECAY = 0.01
@@ -61,31 +60,20 @@ def _fit(
     inputs: Callable[[np.ndarray], np.ndarray], task: _Task, stage: Stage, name: str
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Returns the layers up to the bottleneck. They take raw inputs and give uncorrelated outputs of unit variance."""
-    settings, path = task.settings, stage.folder / "state.npz"
+    settings = task.settings
     survey = inputs(np.random.default_rng(task.seed).choice(task.rows, SURVEYED)).astype(np.float32)
     mean, scale = survey.mean(axis=0), survey.std(axis=0) + np.float32(1e-5)
     torch.manual_seed(task.seed)
     network = BottleneckNetwork(len(mean), settings.hidden, settings.size, task.labels.max() + 1).to(task.device)
     optimisers = make_optimisers("muon", network.front, network.head, settings.rate, DECAY)
-    losses, steps, saved = [], max(round(settings.epochs * len(task.rows) / BATCH), 1), time.monotonic()
-    if path.exists():
-        checkpoint = Checkpoint.read(path)
-        checkpoint.restore_weights(network)
-        checkpoint.restore_optimisers(optimisers)
-        losses = checkpoint.arrays["losses"].tolist()
-    for step in range(len(losses), steps):
+    steps = max(round(settings.epochs * len(task.rows) / BATCH), 1)
+    descent = Descent(network, steps, stage.folder / "state.npz", "bottleneck.rate")
+    for step in descent.stage(optimisers, settings.rate):
         drawn = np.random.default_rng([task.seed, step]).integers(len(task.rows), size=BATCH)
         batch = torch.from_numpy(inputs(task.rows[drawn])).float() - torch.from_numpy(mean)
         logits = network((batch / torch.from_numpy(scale)).to(task.device))
-        loss = cross_entropy(logits, torch.from_numpy(task.labels[drawn]).to(task.device))
-        if not loss.isfinite():
-            raise FitError("Training diverged: the loss is no longer a number. Lower the setting bottleneck.rate.")
-        loss.backward()
-        descend(optimisers, settings.rate * rate_factor(step, steps))
-        losses.append(loss.item())
-        if step + 1 == steps or time.monotonic() - saved > CHECKPOINT_SECONDS:
-            Checkpoint.of(network, optimisers, losses=np.array(losses)).write(path)
-            saved = time.monotonic()
+        descent.step(cross_entropy(logits, torch.from_numpy(task.labels[drawn]).to(task.device)))
+        descent.save()
         stage.progress(f"Training the {name} bottleneck network", step + 1, steps)
     linear = (layer for layer in network.front if isinstance(layer, torch.nn.Linear))
     layers = [torch.vstack([layer.weight.T, layer.bias]).numpy(force=True) for layer in linear]
@@ -94,4 +82,4 @@ def _fit(
     centre, covariance = moments(bottleneck.run(layers, survey))
     layers[-1][-1] -= centre
     layers[-1] = (layers[-1] @ matrix_power(covariance, -0.5)).astype(np.float32)
-    return layers, np.array(losses)
+    return layers, descent.losses

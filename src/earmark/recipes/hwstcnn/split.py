@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from earmark.formats.clip import Clip
-from earmark.recipes.hwstcnn_corpora import timit_sentence
+from earmark.recipes.corpora import timit_sentence
 
 TRAINING_CLIPS, TEST_CLIPS = 7, 3  # As in the slides.
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,11 +12,11 @@ import numpy as np
 from earmark.errors import AudioError
 from earmark.formats.clip import Clip
 from earmark.frontend.windows import Windows
-from earmark.output import whole
 from earmark.tasks.fingerprints import clips_fingerprint, fingerprint
+from earmark.tasks.shards import in_threads
 from earmark.tasks.spoken import spoken
-from earmark.tasks.workers import threads, usual_workers
 from earmark.training.job import Job
+from earmark.training.kept import kept
 
 KEPT = 0.8  # The share of a speaker that a rehearsal learns from, as nearly as sessions or clips allow.
 LEAST_KEPT = 1 / 3
@@ -54,12 +54,8 @@ def store_speech(clips: Sequence[Clip], windows: Windows, vad: bool, job: Job) -
     """Store the clips in the job's work folder, unless these very clips are already there with these settings."""
     sizes = Counter((clip.speaker, clip.session) for clip in clips)
     clips = sorted(clips, key=lambda clip: (clip.speaker, -sizes[clip.speaker, clip.session], clip.session or ""))
-    folder = job.work / f"rows-{fingerprint(clips_fingerprint(clips), windows.scattering, vad)}"
-    if not folder.exists():
-        with whole(folder) as draft:
-            draft.mkdir()
-            results = list(_write(draft / "rows.f16", clips, windows, vad, job))
-            (draft / "clips.json").write_text(json.dumps(results))
+    name = f"rows-{fingerprint(clips_fingerprint(clips), windows.scattering, vad)}"
+    folder = kept(job.work / name, partial(_write, clips, windows, vad, job))
     results = json.loads((folder / "clips.json").read_text())
     usable: dict[str, list[tuple[int, str]]] = {}
     for clip, result in zip(clips, results, strict=True):
@@ -74,15 +70,15 @@ def store_speech(clips: Sequence[Clip], windows: Windows, vad: bool, job: Job) -
     return Stored(folder.name, tapes, [result for result in results if isinstance(result, str)])
 
 
-def _write(path: Path, clips: Sequence[Clip], windows: Windows, vad: bool, job: Job) -> Iterator[int | str]:
-    """Yield each clip's count of rows, or why it has none."""
-    workers = job.workers or usual_workers()
-    with path.open("wb") as file, threads(workers) as spread:
-        for done, result in enumerate(spread(partial(_rows, windows, vad), clips, 2 * workers), 1):
-            job.progress("Reading speech", done, len(clips))
+def _write(clips: Sequence[Clip], windows: Windows, vad: bool, job: Job, folder: Path) -> None:
+    """Write the rows, and each clip's count of them or why it has none."""
+    results, progress = [], partial(job.progress, "Reading speech")
+    with (folder / "rows.f16").open("wb") as file:
+        for result in in_threads(partial(_rows, windows, vad), clips, job.threads, progress):
             if not isinstance(result, str):
                 file.writelines(piece.tobytes() for piece in result)
-            yield result if isinstance(result, str) else sum(map(len, result))
+            results.append(result if isinstance(result, str) else sum(map(len, result)))
+    (folder / "clips.json").write_text(json.dumps(results))
 
 
 def _rows(windows: Windows, vad: bool, clip: Clip) -> list[np.ndarray] | str:

@@ -8,9 +8,10 @@ import numpy as np
 
 from earmark.formats.clip import Clip
 from earmark.metrics.bootstrap import MIN_SPEAKERS, Estimate, mean_over_speakers
-from earmark.recipes import hwstcnn_slides as slides
+from earmark.recipes.hwstcnn import slides
 from earmark.recipes.report import Finding, Report, Table
-from earmark.report.plots import line_style, new_axes, svg
+from earmark.report.frame import line_style
+from earmark.report.plots import new_axes, svg
 from earmark.tasks.closed_set import CAUTION
 from earmark.training.held_out import by_speaker
 

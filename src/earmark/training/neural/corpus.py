@@ -1,26 +1,25 @@
 """The speech of a corpus, decoded once into a file from which crops are read at random."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from torch.utils.data import DataLoader, Dataset
 
-from earmark.audio.reading import read
 from earmark.errors import AudioError
 from earmark.formats.inputs import Clip
 from earmark.frontend.energy_vad import energy_vad
 from earmark.frontend.features import FeatureSettings, analyse
 from earmark.frontend.level import USUAL_LEVEL, level
-from earmark.output import whole
 from earmark.tasks.fingerprints import fingerprint, stamp
+from earmark.tasks.shards import in_threads
 from earmark.tasks.speech import FRAME_RATE
-from earmark.training.augment import BABBLERS, PIECE_SECONDS, Augmenter, AugmentSettings, change_speed
-from earmark.training.job import Job, Progress
-from earmark.training.settings import DataSettings
+from earmark.training.augment import Augmenter, AugmentSettings, change_speed
+from earmark.training.job import Job
+from earmark.training.kept import failures_in, kept, note_failures
+from earmark.training.neural.settings import DataSettings
+from earmark.training.sources import find_recordings, samples_of
 
 PIECE_FRAMES = 2000  # A longer clip is stored in pieces, which are augmented apart.
 ENTRY = np.dtype([("start", "i8"), ("rows", "i4"), ("clip", "i4"), ("speed", "i2"), ("seconds", "f4")])
@@ -51,11 +50,6 @@ class Corpus:
         return float(self.entries["seconds"].sum(dtype=np.float64))
 
 
-def samples_of(clip: Clip, rate: int) -> np.ndarray:
-    with clip.open() as audio:
-        return read(audio, rate, clip.part)
-
-
 def speech_of(clip: Clip, features: FeatureSettings) -> np.ndarray:
     """The clip's samples without its pauses. They are found before augmentation, where loudness is a safe guide."""
     samples, hop = samples_of(clip, features.rate), features.rate // FRAME_RATE
@@ -66,40 +60,14 @@ def speech_of(clip: Clip, features: FeatureSettings) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Babblers:
-    """Draws the first seconds of one of a few clips, which stay in memory."""
-
-    clips: Sequence[Clip]
-    rate: int
-    kept: dict[int, np.ndarray] = field(default_factory=dict)
-
-    def __call__(self, rng: np.random.Generator) -> np.ndarray:
-        number = int(rng.integers(len(self.clips)))
-        if number not in self.kept:
-            self.kept[number] = np.zeros(1, np.float32)
-            with suppress(AudioError):  # A bad clip is named when it is stored.
-                samples = samples_of(self.clips[number], self.rate)
-                self.kept[number] = np.append(samples[: PIECE_SECONDS * self.rate], self.kept[number])
-        return self.kept[number]
-
-
-def augmenter_for(settings: AugmentSettings, rate: int, voices: Sequence[Clip]) -> Augmenter:
-    return Augmenter(settings, rate, Babblers(voices[:: -(-len(voices) // BABBLERS)], rate))
-
-
-@dataclass(frozen=True, eq=False)
-class Versions(Dataset):
-    """For each clip: its stretches to store, as (rows, speed, seconds), or the reason why it cannot be read."""
-
+class Versions:
     clips: Sequence[Clip]
     features: FeatureSettings
     data: DataSettings
     augmenter: Augmenter | None
 
-    def __len__(self) -> int:
-        return len(self.clips)
-
-    def __getitem__(self, number: int) -> list[tuple[np.ndarray, int, float]] | str:
+    def of(self, number: int) -> list[tuple[np.ndarray, int, float]] | str:
+        """A clip's stretches to store, as (rows, speed, seconds), or the reason why it cannot be read."""
         try:
             speech = speech_of(self.clips[number], self.features)
         except AudioError as error:
@@ -122,29 +90,28 @@ class Versions(Dataset):
         return versions
 
 
-def as_it_is(item: object) -> object:
-    return item
-
-
-def prepare(versions: Versions, job: Job, workers: int) -> Corpus:
+def prepare(versions: Versions, job: Job) -> Corpus:
     """Store the clips in the job's work folder, unless these very clips are already there with these settings."""
     files = [(clip.part, stamp(clip.audio)) for clip in versions.clips]
     augment = versions.augmenter.settings if versions.augmenter and versions.data.copies else None
     stored = replace(versions.features, deltas=0, normalise="none"), replace(versions.data, least_clips=1)
-    folder = job.work / f"speech-{fingerprint(files, stored, augment)}"
-    if not folder.exists():
-        with whole(folder) as draft:
-            draft.mkdir()
-            store(versions, draft, workers, job.progress)
-    failures = json.loads((folder / "failures.json").read_text())
-    return Corpus(folder / "rows.f16", np.load(folder / "entries.npy"), failures, versions.features, versions.data)
+    name = fingerprint(files, stored, augment, *(_recorded_sounds(augment) if augment else ()))
+    folder = kept(job.work / f"speech-{name}", partial(_store, versions, job))
+    entries = np.load(folder / "entries.npy")
+    return Corpus(folder / "rows.f16", entries, failures_in(folder), versions.features, versions.data)
 
 
-def store(versions: Versions, folder: Path, workers: int, progress: Progress) -> None:
+def _recorded_sounds(augment: AugmentSettings) -> list[object]:
+    """What changes when a folder of sounds does. The recipes give lists, whose own names do."""
+    folders = (value for name, value in vars(augment).items() if name.endswith("_folder") and value)
+    return [stamp(file) for folder in folders if Path(folder).is_dir() for file in find_recordings(folder)]
+
+
+def _store(versions: Versions, job: Job, folder: Path) -> None:
     entries, failures, start, end = bytearray(), [], 0, 0
+    progress = partial(job.progress, "Reading speech")
     with (folder / "rows.f16").open("wb") as file:
-        for clip, result in enumerate(DataLoader(versions, None, num_workers=workers, collate_fn=as_it_is)):
-            progress("Reading speech", clip + 1, len(versions))
+        for clip, result in enumerate(in_threads(versions.of, range(len(versions.clips)), job.threads, progress)):
             if isinstance(result, str):
                 failures.append(result)
                 continue
@@ -154,4 +121,4 @@ def store(versions: Versions, folder: Path, workers: int, progress: Progress) ->
                     start, end = end, end + len(rows)
                 entries += np.array((start, end - start, clip, speed, seconds), ENTRY).tobytes()
     np.save(folder / "entries.npy", np.frombuffer(entries, ENTRY))
-    (folder / "failures.json").write_text(json.dumps(failures))
+    note_failures(folder, failures)
