@@ -23,8 +23,8 @@ from earmark.recipes.trial_set import TrialSet
 from earmark.training.augment import AugmentSettings
 from earmark.training.kept import note_failures
 from earmark.training.sources import find_recordings
+from tests.garbling import room_for
 from tests.recipes.test_corpora import tree
-from tests.training.test_stopping import disk_of
 
 
 def material(folder, toml, **amounts):
@@ -215,7 +215,7 @@ def test_a_full_disk_is_named_and_the_last_results_stay(tmp_path, examples):
     run = material(tmp_path, "").run
     with drafting(run.output, "voices small", run.work) as draft:
         (draft / "report.html").write_text("first")
-    with disk_of(100):
+    with room_for(100):
         with pytest.raises(EarmarkError, match=r"cannot be written \(File too large"):
             simulate.copies(run, "phone", find_clips(examples / "john-1.flac"), simulate.PHONE)
         with (

@@ -1,9 +1,7 @@
 """Ctrl-C, a full disk and damage to the work folder cost time, and never change the model."""
 
 import os
-import resource
 import shutil
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +16,7 @@ from earmark.training.job import Job
 from earmark.training.kept import CONTENTS, kept, read_checkpoint, write_checkpoint
 from earmark.training.settings import changed
 from earmark.training.systems import SYSTEMS
+from tests.garbling import room_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:Only 3 speakers", "ignore:Training raised", "ignore:3 speakers")
 DAMAGE = {
@@ -36,17 +35,6 @@ def people(tmp_path_factory, examples):
             (place := folder / f"{path.stem[:-2]}{speed}" / path.stem[-1]).mkdir(parents=True)
             soundfile.write(place / "clip.wav", change_speed(samples, speed), rate)
     return folder
-
-
-@contextmanager
-def disk_of(size):
-    """No file can grow past this many bytes."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def train(system, job, **changes):
@@ -68,7 +56,7 @@ def test_a_run_goes_on_to_the_same_model(system, people, tmp_path):
             raise KeyboardInterrupt
 
     job = replace(job, work=tmp_path / "work")
-    with disk_of(2000), pytest.raises(EarmarkError, match=r"work.*cannot be written"):
+    with room_for(2000), pytest.raises(EarmarkError, match=r"work.*cannot be written"):
         train(system, job)
     while True:
         assert not job.output.exists() and not [*tmp_path.rglob(".earmark-*")]
