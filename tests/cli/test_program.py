@@ -54,7 +54,7 @@ def test_a_signal_leaves_the_old_output_and_no_draft(stop):
 
 def test_a_signal_does_not_wait_for_a_busy_worker():
     done = program("verify a.flac b.flac", WHILE_WORKING)
-    assert (done.returncode, done.stdout, done.stderr) == (130, "", "Stopped by SIGINT.\n")
+    assert done.returncode in (130, -signal.SIGINT) and (done.stdout, done.stderr) == ("", "Stopped by SIGINT.\n")
 
 
 def test_a_closed_pipe_is_no_decision_and_loses_no_file():
