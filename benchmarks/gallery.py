@@ -23,7 +23,8 @@ from benchmarks.harness import EARMARK, EXAMPLES, missed, report, run
 from earmark import Gallery, Model, Voiceprints
 from earmark.audio.reading import read
 from earmark.formats.clip import Clip
-from earmark.formats.gallery import Entry, writing
+from earmark.formats.gallery import writing
+from earmark.formats.gallery_records import Entry
 from earmark.training import augment
 from recipes.held_out import is_held_out
 

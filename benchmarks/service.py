@@ -24,7 +24,8 @@ import soundfile
 
 import earmark
 from benchmarks.harness import EARMARK, missed, report, run
-from earmark.formats.gallery import Entry, writing
+from earmark.formats.gallery import writing
+from earmark.formats.gallery_records import Entry
 from tests.service.serving import as_program
 
 CLIENTS = 8

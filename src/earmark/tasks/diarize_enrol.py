@@ -12,8 +12,8 @@ from earmark.audio.upload import Upload
 from earmark.errors import AudioError, EarmarkError, FormatError, NoSpeechError, collecting_warnings
 from earmark.formats.clip import Clip
 from earmark.formats.names import plain_name, unescape
+from earmark.formats.paths import PathLike
 from earmark.formats.rttm import Turn, read_rttm
-from earmark.formats.text import PathLike
 from earmark.tasks.clips import usable
 from earmark.tasks.diarize import Settings, diarize_clips, diarize_heard, embed_groups
 from earmark.tasks.diarize_steps import listen

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from earmark.errors import FormatError, warn
 from earmark.formats.names import plain_name
+from earmark.formats.paths import PathLike
 from earmark.formats.rttm import Turn, read_rttm, read_uem
-from earmark.formats.text import PathLike
 from earmark.metrics.diarization import COLLAR, Errors, diarization_errors
 
 

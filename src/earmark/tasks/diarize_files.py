@@ -10,8 +10,8 @@ from earmark.audio.reading import MEDIA_SUFFIXES
 from earmark.errors import EarmarkError
 from earmark.formats.clip import Clip
 from earmark.formats.names import plain_name
+from earmark.formats.paths import absolute, exists
 from earmark.formats.rttm import read_rttm
-from earmark.formats.text import absolute, exists
 from earmark.output import check_writable
 
 
