@@ -216,6 +216,16 @@ def test_a_recording_past_the_limit_is_refused_before_it_is_read():
     assert len(read(endless, RATE, Part(start=48.5 * 3600, end=48.5 * 3600 + 1))) == RATE
 
 
+@pytest.mark.parametrize(
+    "content", [ffmpeg("ipod", "aac"), patched(sndfile("FLAC"), 21, 15 << 36, 5, "big")], ids=["m4a", "endless flac"]
+)
+def test_a_file_past_the_limit_is_refused_before_its_first_block(content, saved, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_HOURS", 0.001)
+    monkeypatch.setattr("earmark.audio.ffmpeg.BLOCK", 4096)
+    with pytest.raises(AudioError, match="lasts over"):
+        next(read_blocks(saved(content), RATE))
+
+
 def test_the_limit_holds_where_no_header_gives_the_length(saved, monkeypatch):
     monkeypatch.setattr(reading, "MAX_HOURS", 0)
     with pytest.raises(AudioError, match="0 hours"):

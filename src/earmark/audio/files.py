@@ -132,12 +132,12 @@ class FileSound(Sound):
             self._track = Track.open(self._file, self._container, self._name, self._stack)
         return self._track
 
-    def length(self, most: int) -> int:
+    def length(self, most: int, *, count: bool) -> int:
         if self.frames or self._track is None:
-            return super().length(most)
+            return super().length(most, count=count)
         if stated := self._track.stated_seconds:
             return self._confirmed(round(stated * self.rate), most)
-        return round(self._track.count_seconds(most / self.rate) * self.rate)
+        return round(self._track.count_seconds(most / self.rate) * self.rate) if count else 0
 
     def blocks(self, first: int) -> Iterator[np.ndarray]:
         position, failed = first, self._sndfile is None or (first > 0 and self._container.mp3_start is not None)

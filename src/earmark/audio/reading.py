@@ -131,7 +131,8 @@ class _Span:
         seconds = upload.most_hours * 3600 if upload else part.start + MAX_HOURS * 3600
         self._limit = round(seconds * sound.rate)
         self._stop = self._limit + 1 if part.end is None else round(part.end * sound.rate)
-        end = min(self._stop, sound.length(self._limit)) if upload or (sound.frames and self._stop > self._limit) else 0
+        count = bool(upload) or sound.flaw is Flaw.NO_LENGTH  # FLAC packs days of silence into a few megabytes.
+        end = min(self._stop, sound.length(self._limit, count=count)) if upload or self._stop > self._limit else 0
         if end > self._limit:
             raise self._too_long()
         self._seconds = max(end - self._first, 0) / sound.rate
@@ -196,4 +197,5 @@ def _mix(span: _Span, name: str, rate: int, apart: bool) -> Iterator[np.ndarray]
         if sound.may_be_call and survey.holds_separate_sounds():
             raise _two_people(name)
         weights = survey.weights()
-        yield from guessed if guessed and (guess == weights).all() else mixed(kept or span, weights)
+        right = guess is not None and np.array_equal(guess, weights)
+        yield from guessed if guessed and right else mixed(kept or span, weights)

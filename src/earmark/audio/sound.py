@@ -29,8 +29,11 @@ class Sound(ABC):
     def blocks(self, first: int) -> Iterator[np.ndarray]:
         """Yield float32 (frames, channels) from frame `first` on. A new call ends the use of the one before."""
 
-    def length(self, most: int) -> int:
-        """About how many frames there are, without decoding them. Over `most` only if there really are."""
+    def length(self, most: int, *, count: bool) -> int:
+        """About how many frames there are, without decoding them. Over `most` only if there really are.
+
+        Where no header says, it is 0, unless it is worth a pass over the file to `count` them.
+        """
         return self._confirmed(self.frames or 0, most)
 
     def _confirmed(self, stated: int, most: int) -> int:

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -82,7 +83,7 @@ def _read_fields(path: Path) -> dict[str, np.ndarray]:
     with reading(path), path.open("rb") as file:
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            if sum(member.file_size for member in archive.zip.infolist()) > most_unpacked(path):
+            if sum(member.file_size for member in ZipFile(file).infolist()) > most_unpacked(path):
                 raise FormatError(f"{path}: unpacks to far more than embeddings do. If it is right, use np.savez.")
             version = archive.get("version", np.array(VERSION))
             if version.dtype.kind in "iu" and version.size == 1 and version.item() > VERSION:
