@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from earmark.errors import EarmarkError, FormatError, printable
-from earmark.formats.gallery_records import FACE, MODEL_FACTS, SHORT_HASH, VOICE, Entry, Person, UnknownPersonError  # noqa
-from earmark.formats.gallery_tables import NOTED_PEOPLE, TABLES, Tables  # noqa: F401
+from earmark.formats.gallery_tables import TABLES, Tables
 from earmark.formats.paths import exists
 
 VERSION = 1

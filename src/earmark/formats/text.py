@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from earmark.errors import FormatError
-from earmark.formats.paths import PathLike, absolute, exists, reading  # noqa: F401
+from earmark.formats.paths import PathLike, reading
 
 Line = tuple[int, str]  # Its number, from 1, and its text.
 
