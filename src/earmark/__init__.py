@@ -64,7 +64,7 @@ _HOMES = {
     "api.model": ["Model", "load"],
     "formats.boxes": ["Box"],
     "formats.embeddings": ["read_embeddings", "write_embeddings"],
-    "formats.gallery": ["UnknownPersonError"],
+    "formats.gallery_records": ["UnknownPersonError"],
     "formats.voiceprint": ["Voiceprint", "Voiceprints"],
     "report.page": ["write_report"],
     "tasks.closed_set": ["Identifier", "Ranking"],
