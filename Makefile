@@ -4,7 +4,7 @@ DEV := .venv/bin
 PLAIN := .venv-demo/bin
 LOWEST := .venv-lowest/bin
 # A process for each core, with one thread each. A file's tests share their fixtures, so they stay together.
-PYTEST := -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_OPTIONS)
+PYTEST := -m pytest --numprocesses logical --maxprocesses 4 --dist loadfile $(PYTEST_OPTIONS)
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
 .PHONY: demo test test-lowest test-install lint oracles

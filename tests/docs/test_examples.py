@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,6 +11,7 @@ import pooch
 import pytest
 
 from earmark.model.download import CAMPPLUS_SOURCES
+from tests.conftest import outside
 from tests.docs.layouts import LAYOUTS, put, usual
 from tests.docs.manual import PAGES, blocks
 from tests.service.serving import as_program
@@ -56,7 +58,8 @@ class Terminal:
             case ["curl", url, *options]:
                 assert self._address and url.startswith(f"{USUAL_ADDRESS}/")
                 url = url.replace(USUAL_ADDRESS, self._address)
-                return subprocess.check_output(["curl", "--noproxy", "*", "-sSf", url, *options], text=True)
+                curl = outside("EARMARK_TEST_CURL", shutil.which("curl") or "curl", "curl")
+                return subprocess.check_output([curl, "--noproxy", "*", "-sSf", url, *options], text=True)
             case ["earmark", command, *arguments]:
                 spread = [each for word in arguments for each in (sorted(Path().glob(word)) if "*" in word else [word])]
                 done = self._earmark(command, *spread, *["--scale", "smoke"] * (command == "train"))

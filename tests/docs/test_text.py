@@ -42,6 +42,12 @@ def options_in(words):
     return {word.partition("=")[0] for word in words if re.match(r"--?[a-z]", word)}
 
 
+def check_script(path, arguments):
+    """By its text, since importing a benchmark would need its peer."""
+    strings = {text.lstrip("-") for text in re.findall(r'"([\w-]+)"', path.read_text())}
+    assert {option.lstrip("-") for option in options_in(arguments)} <= strings, path
+
+
 def check_command(words, program):
     match words:
         case ["earmark", *arguments]:
@@ -49,18 +55,16 @@ def check_command(words, program):
         case ["torchrun", *_]:
             check_command(words[words.index("earmark") :], program)
         case ["python", "-m", module, *arguments]:
-            path = module.replace(".", "/")
-            check_command(["python", f"{path}{'/__main__' * (ROOT / path).is_dir()}.py", *arguments], program)
+            path = ROOT / module.replace(".", "/")
+            check_script(path / "__main__.py" if path.is_dir() else path.with_suffix(".py"), arguments)
         case ["python", script, *arguments]:
-            # Importing a benchmark would need its peer.
-            source = (ROOT / script).read_text()
-            strings = {text.lstrip("-") for text in re.findall(r'"([\w-]+)"', source)}
-            assert {option.lstrip("-") for option in options_in(arguments)} <= strings, words
+            check_script(ROOT / script, arguments)
+            assert not re.search(r"from (benchmarks|tests)\b", (ROOT / script).read_text()), f"Run {script} with -m."
         case ["make", *targets]:
             subprocess.run(["make", "--dry-run", *targets], cwd=ROOT, check=True, capture_output=True)
         case ["pip", *arguments]:
             wanted = arguments[-1]
-            assert wanted.startswith(".") or " @ git+" in wanted, "The project is not on PyPI."
+            assert wanted.startswith((".", "git+")), "The project is not on PyPI."
             assert set(re.findall(r"\w+", "".join(re.findall(r"\[.*\]", wanted)))) <= EXTRAS.keys()
         case _:
             assert words[0] in OTHERS_PROGRAMS, words

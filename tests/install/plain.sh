@@ -38,7 +38,7 @@ rm -rf clone
 pip install --quiet --no-compile earmark-*.whl
 use
 pip uninstall --quiet --yes earmark
-pip install --quiet --no-compile "earmark @ git+file://$root"
+pip install --quiet --no-compile "git+file://$root"
 use
 
 expect 2 'pip install' earmark train . -o model
