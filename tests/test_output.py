@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from earmark.cache import cache_folder
 from earmark.errors import EarmarkError
 from earmark.formats.embeddings import write_embeddings
 from earmark.formats.scores import write_scores
 from earmark.formats.trials import Trials
 from earmark.formats.voiceprint import Voiceprints
-from earmark.output import cache_folder, check_writable, is_taken, whole
+from earmark.output import check_writable, is_taken, whole
 from tests.garbling import room_for
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs pipes, links and modes")

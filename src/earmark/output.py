@@ -1,7 +1,6 @@
-"""Output that appears whole or not at all, results as JSON, and the folder for caches."""
+"""Output that appears whole or not at all."""
 
 import errno
-import json
 import os
 import re
 import shutil
@@ -9,8 +8,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import platformdirs
 
 from earmark.errors import EarmarkError
 
@@ -98,19 +95,3 @@ def _move(draft: Path, target: Path) -> None:
     if draft.is_file() and target.is_file():  # What was private stays so.
         draft.chmod(draft.stat().st_mode & target.stat().st_mode & 0o777)
     draft.replace(target)
-
-
-def json_text(result: object) -> str:
-    """One line. JSON has no NaN or infinity, so they become null."""
-    try:
-        return json.dumps(result, ensure_ascii=False, allow_nan=False)
-    except ValueError:
-        return json_text(json.loads(json.dumps(result), parse_constant=lambda _: None))
-
-
-def cache_folder() -> Path:
-    """Where downloads and compiled graphs are kept. With no home folder, it is a place that cannot be written."""
-    try:
-        return Path(os.environ.get("EARMARK_CACHE") or platformdirs.user_cache_path("earmark", appauthor=False))
-    except RuntimeError:
-        return Path(os.devnull, "earmark")

@@ -19,7 +19,7 @@ def show(*lines: str) -> None:
 
 
 def show_json(*results: Mapping[str, object]) -> None:
-    from earmark.output import json_text
+    from earmark.formats.json_lines import json_text
 
     lines = map(json_text, results)
     # Another encoding would lose letters, or get escapes that JSON does not have.

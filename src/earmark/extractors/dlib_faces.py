@@ -10,11 +10,12 @@ import dlib
 import numpy as np
 from PIL import Image
 
+from earmark.cache import cache_folder
 from earmark.errors import EarmarkError
 from earmark.extractors import dlib_network
 from earmark.extractors.engine import compiled
 from earmark.extractors.faces import Face, Lender, embedding, search_scale
-from earmark.output import cache_folder, whole
+from earmark.output import whole
 
 SEARCHED_PIXELS = (
     1280 * 720

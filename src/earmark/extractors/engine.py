@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from earmark.cache import cache_folder
 from earmark.errors import EarmarkError
-from earmark.output import cache_folder, whole
+from earmark.output import whole
 
 # Importing openvino imports its model converter, which reports usage over the network. It does without if that fails.
 _CONVERTER = "openvino.tools.ovc"

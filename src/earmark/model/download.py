@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Generic, TypeVar
 from urllib.parse import urlsplit
 
+from earmark.cache import cache_folder
 from earmark.errors import ModelError
 from earmark.extractors import campplus
 from earmark.extractors.spec import ExtractorSpec, Parts
-from earmark.output import cache_folder
 
 Content = TypeVar("Content")
 

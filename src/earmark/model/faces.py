@@ -10,6 +10,7 @@ from pathlib import Path
 
 from earmark.backend.face_calibration import FaceCalibration, FaceSystem
 from earmark.backend.store import from_data
+from earmark.cache import cache_folder
 from earmark.errors import ModelError, require_extra
 from earmark.extractors.face_recipe import Recipe, recipe_of
 from earmark.extractors.faces import EngineSpec, FaceEngine
@@ -17,7 +18,7 @@ from earmark.formats.paths import PathLike, absolute, exists, reading
 from earmark.model.download import Source, fetch
 from earmark.model.folder import ModelData
 from earmark.model.names import user_path
-from earmark.output import cache_folder, whole
+from earmark.output import whole
 
 DLIB = "dlib"
 PUBLISHER = "https://raw.githubusercontent.com/davisking/dlib-models/fd81b6308a6a73d4ce08859eb2f4b628a21e27a2"

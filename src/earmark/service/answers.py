@@ -11,7 +11,7 @@ from starlette.responses import Response
 from earmark.audio.reading import TooLongError
 from earmark.errors import AudioError, EarmarkError, ModelError
 from earmark.formats.gallery_records import UnknownPersonError
-from earmark.output import json_text
+from earmark.formats.json_lines import json_text
 
 
 def answer(result: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
