@@ -129,7 +129,7 @@ def train(inputs: Inputs, data: Path) -> Cases:
         words = command(f"train --scale smoke --system {system}", people, "-o")
         yield Case(f"train {system} at `smoke`", [*words, "out/x"])
         model = made(system, partial(run, *words))
-        yield Case(f"{use.split()[0]} {USUAL} clips with it", command(use, model, people))
+        yield Case(f"{use.split()[0]} {USUAL} clips with that {system}", command(use, model, people))
     yield Case("recipe voices at `smoke`", command("recipe voices --scale smoke -o out/x --data", data))
 
 

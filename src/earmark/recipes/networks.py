@@ -9,7 +9,7 @@ from earmark.training.systems import SYSTEMS
 
 KALDI_EPOCH = 5  # Kaldi's passes over the augmented copies too, which make five times the speech.
 TELEPHONE = {"telephone": 0.25, "telephone_codecs": ["gsm"], "narrowband": 0, "codec": 0}
-# The width and the epochs of each network at `small`. benchmarks/recipe_costs.py estimates what they cost.
+# The width and the epochs of each network at `small`.
 SMALL = {"tdnn": (0.375, 10), "etdnn": (0.25, 11), "ftdnn": (0.1875, 9), "retdnn": (0.25, 8)}
 SMALL |= {"resnet34": (0.25, 5), "resnet50": (0.25, 3)}
 SCORING = {
