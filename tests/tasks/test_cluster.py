@@ -175,9 +175,11 @@ def test_a_lost_scheduler_is_one_plain_error(tmp_path):
 def test_an_address_with_no_scheduler_is_one_plain_error(earmark, clips):
     with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
         deaf.bind(("127.0.0.1", 0))
-        for address in f"127.0.0.1:{deaf.getsockname()[1]}", "", "nonsense://127.0.0.1":
+        for address in f"127.0.0.1:{deaf.getsockname()[1]}", "nonsense://127.0.0.1":
             done = earmark("embed", clips, "-o", "out.npz", *MODEL, "--cluster", address)
             assert done.code == 2 and "no Dask scheduler answers" in done.err and len(done.err.splitlines()) == 1
+        with pytest.raises(EarmarkError, match="no Dask scheduler answers"):  # The command refuses it sooner.
+            load("builtin", cluster="").embed_files(clips)
 
 
 def test_a_missing_extra_gives_its_command(earmark, clips, monkeypatch):
