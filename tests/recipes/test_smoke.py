@@ -99,6 +99,7 @@ def test_sre19_cts(recipe, earmark, tmp_path):
     systems = load(tmp_path / "out/models/fused").data.systems
     assert [system.extractor.network["name"] for system in systems] == ["resnet50", "ftdnn", "retdnn", "retdnn"]
     assert len({system.extractor_id for system in systems}) == 4
+    assert not any(system.backend.cohort for system in systems)  # There are too few Arabic voices for one.
     assert ["Denoiser" in repr(system.backend.transforms) for system in systems] == [False, False, True, False]
     verdict, llr = check_model(earmark, tmp_path / "out", "fused", experiment)
     assert verdict["llr"] == pytest.approx(llr, abs=0.02)

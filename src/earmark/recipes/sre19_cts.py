@@ -25,7 +25,6 @@ STEPS: dict[str, tuple[Step, ...]] = {
     "+ PLDA adaptation": ("fda", "plda"),
     "+ adaptive S-norm": ("fda", "plda", "snorm", "cohort"),
 }
-ALL_STEPS = STEPS["+ adaptive S-norm"]
 
 
 @dataclass(frozen=True)
@@ -93,10 +92,12 @@ def recipe(run: Run, settings: Settings) -> Report:
     networks = {"1 ResNet50": resnet, "2 Factorised TDNN": factorised, "3 Residual TDNN": residual}
     networks["4 Adversarial TDNN"] = adversarial
 
-    systems = {name: each.system(*ALL_STEPS) for name, each in networks.items()}
+    # A cohort that is mostly of another language does much harm.
+    used = STEPS["+ adaptive S-norm" if factorised.has_own_cohort else "+ PLDA adaptation"]
+    systems = {name: each.system(*used) for name, each in networks.items()}
     one, two, three, four = (experiment.add(name, systems[name], save=networks[name].name) for name in networks)
     fused = experiment.add("Fusion of the four", *systems.values(), save="fused")
-    plain = residual.system(*ALL_STEPS, denoiser=False)
+    plain = residual.system(*used, denoiser=False)
     noisy = experiment.add("3 without its denoiser", plain)
     noisy_fused = experiment.add("Fusion, 3 without its denoiser", *(systems | {three: plain}).values())
 
@@ -117,7 +118,7 @@ def recipe(run: Run, settings: Settings) -> Report:
         f"The target domain has {size(adapt)} to adapt to, at strength {factorised.strength:.2f} for system 2. "
         f"Calibration and fusion are fitted on {dev}. The figures are from {test}.",
         "The cohort holds means of five people. If the target domain has under 250 voices, the training speakers "
-        "join it.",
+        "join it, and S-norm is then used only in the last row of the last table.",
     ]
     tables = [
         results.table("The systems", [one, two, three, four, fused, noisy, noisy_fused, default]),

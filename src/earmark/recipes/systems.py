@@ -93,6 +93,11 @@ class Trained:
         given = self.trainer.adaptation.strength
         return default_strength(self._domain.values, self._domain.speakers) if given is None else given
 
+    @property
+    def has_own_cohort(self) -> bool:
+        """Whether the target domain alone has enough voices for S-norm."""
+        return bool(self._domain.speakers.max() + 1 >= ENOUGH_VOICES)
+
     def system(self, *steps: Step, scorer: ScorerName | None = None, denoiser: bool | None = None) -> System:
         """The back end of its settings, after these steps. `scorer` and `denoiser` overrule the settings."""
         settings = replace(self.scoring.backend, scorer=scorer or self.scoring.backend.scorer)
@@ -128,7 +133,7 @@ class Trained:
     def _cohort(self, in_domain: bool, top: int) -> Cohort:
         """Too few voices of the target domain are joined by the training speakers, moved towards them."""
         vectors, speakers = self._training.values, self._training.speakers
-        if in_domain and self._domain.speakers.max() + 1 >= ENOUGH_VOICES:
+        if in_domain and self.has_own_cohort:
             vectors, speakers = self._domain.values, self._domain.speakers
         elif in_domain:
             moved = align(vectors, self._domain.values, "centre", strength=self.strength).apply(vectors)
