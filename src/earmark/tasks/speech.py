@@ -120,9 +120,10 @@ class Speech:
 
 def too_little_speech(audio: Audio, seconds: float, needed_for: str, detected: bool) -> NoSpeechError:
     found = f"only {seconds:.2f} s of speech" if seconds else "no speech"
+    way_out = " If you can hear enough in it, verify, embed and enroll take it with --no-vad." if detected else ""
     return NoSpeechError(
         f"{describe(audio)}: found {found}, but {needed_for} needs {LEAST_FRAMES / FRAME_RATE} s. Use a recording "
-        f"with more speech, and check the channel.{' If you can hear enough in it, try --no-vad.' * detected}"
+        f"with more speech, and check the channel.{way_out}"
     )
 
 
