@@ -74,14 +74,14 @@ class Inputs:
 
         return made(f"talk {minutes} {kind}", make)
 
-    def pairs(self, count: int = USUAL) -> Path:
+    def pairs(self) -> Path:
         """A key of every pair of `people`, whose paths start from that folder."""
-        folder = self.people(count)
+        folder = self.people()
         ids = [file.relative_to(folder).as_posix() for file in files(folder)]
         speakers = np.array([name.partition("/")[0] for name in ids])
         first, second = np.triu_indices(len(ids), 1)
         trials = Trials(ids, ids, first, second, speakers[first] == speakers[second])
-        return made(f"pairs {count}.key", lambda path: write_trials(path, trials))
+        return made("pairs.key", lambda path: write_trials(path, trials))
 
     def stored(self, count: int) -> Path:
         """A folder with `count` made-up voiceprints, their `utt2spk`, a `key` ten times as long, and scores."""
@@ -108,7 +108,7 @@ class Inputs:
         def make(path: Path) -> None:
             gallery = earmark.Gallery(path, self.model)
             for person in sorted(self.people().iterdir()):
-                gallery.enroll(person.name, *files(person))
+                gallery.enroll(person.name, *files(person), check_voices=False)
             if strangers:
                 stored = self.stored(10 * strangers)
                 gallery.import_(stored / "all.npz", speakers=stored / "utt2spk")

@@ -21,7 +21,7 @@ from earmark.formats.gallery_tables import Tables
 from earmark.formats.paths import PathLike
 from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.model.names import user_path
-from earmark.tasks.clips import usable, within
+from earmark.tasks.clips import by_clip, clips_in, usable
 from earmark.tasks.gallery_enrol import BATCH, Enrolled, check_made_by, label_of, store
 from earmark.tasks.gallery_model import extractors_of, remembered_model
 from earmark.tasks.gallery_reading import Everybody, read_person
@@ -136,9 +136,7 @@ class Gallery:
         progress: Progress | None = None,
     ) -> Enrolled:
         """Enrol a folder for each person, a CSV list or a Kaldi data directory. Bad clips go to `failures`."""
-        from earmark.formats.inputs import find_clips
-
-        clips = [within(clip, Part(channel)) for clip in find_clips(inputs, root=root, allow_commands=allow_commands)]
+        clips = clips_in(inputs, Part(channel), root, allow_commands)
         result = self.enroll_clips(clips, vad=vad, progress=progress)
         if check_voices and result.added:
             self.check_voices(clips, progress)
@@ -297,8 +295,7 @@ class Gallery:
     ) -> Iterator[list[tuple[Clip, Voice | AudioError]]]:
         for span in spans(len(clips), BATCH):
             batch, report = clips[span], counting_on(progress, span.start, len(clips))
-            made = zip(*(each.embed(batch, vad=vad, progress=report) for each in self.model.embedders), strict=True)
-            voices = [next((one for one in voice if isinstance(one, AudioError)), voice) for voice in made]
+            voices = by_clip(each.embed(batch, vad=vad, progress=report) for each in self.model.embedders)
             yield list(zip(batch, voices, strict=True))
 
     def _voices(self, given: Sequence[Voice | Clip], vad: bool) -> list[tuple[str, Voice | AudioError]]:

@@ -17,7 +17,7 @@ from earmark.formats.paths import PathLike
 from earmark.formats.voiceprint import Voiceprint, Voiceprints
 from earmark.model.folder import ModelData, write_model
 from earmark.model.names import model_source, open_model, user_path
-from earmark.tasks.clips import clip_of, usable, within
+from earmark.tasks.clips import clip_of, clips_in, usable
 from earmark.tasks.embed import Embedded, Embedder, Progress
 from earmark.tasks.score import Enrolments
 from earmark.tasks.verify import FALSE_ACCEPTS, Verdict, compare, two_parts
@@ -133,10 +133,7 @@ class Model:
 
         A large job keeps what it has done in the folder `shards`, and resumes from there.
         """
-        from earmark.formats.inputs import find_clips
-
-        part = Part(channel, start, end)
-        clips = [within(clip, part) for clip in find_clips(inputs, root=root, allow_commands=allow_commands)]
+        clips = clips_in(inputs, Part(channel, start, end), root, allow_commands)
         folder = None if shards is None else Path(shards)
         return self._only_embedder().embed_clips(clips, vad=vad, progress=progress, shards=folder)
 
@@ -231,10 +228,9 @@ class Model:
 
         Speaker labels are used where all clips have them, unless `labels` is false.
         """
-        from earmark.formats.inputs import find_clips
         from earmark.tasks.adapt import adapt, some_of
 
-        clips = [within(clip, Part(channel)) for clip in find_clips(inputs, root=root, allow_commands=allow_commands)]
+        clips = clips_in(inputs, Part(channel), root, allow_commands)
         clips = some_of(clips if labels else [replace(clip, speaker=None) for clip in clips])
         adaptation = adapt(self.data, clips, self._only_embedder().embed_clips(clips, progress=progress))
         return Model(adaptation.model, workers=self._workers, float32=self._float32), adaptation

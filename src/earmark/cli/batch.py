@@ -7,8 +7,7 @@ from typing import TypeVar
 from earmark.audio.reading import Part
 from earmark.errors import AudioError, EarmarkError
 from earmark.formats.clip import Clip
-from earmark.formats.inputs import find_clips
-from earmark.tasks.clips import within
+from earmark.tasks.clips import clips_in
 
 Result = TypeVar("Result")
 
@@ -24,8 +23,8 @@ class Batch:
         self.failures: list[EarmarkError] = []
         for given in inputs:
             try:
-                for clip in find_clips(given, root=root, allow_commands=allow_commands, photos=photos):
-                    self.clips.append(within(clip, part))
+                for clip in clips_in(given, part, root, allow_commands, photos):
+                    self.clips.append(clip)
                     self.files.append(given if clip.audio == Path(given) else str(clip.audio))
             except EarmarkError as error:
                 self.failures.append(error)

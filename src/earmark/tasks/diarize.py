@@ -14,7 +14,7 @@ from earmark.backend.thresholds import check_share
 from earmark.errors import AudioError, EarmarkError, warn
 from earmark.formats.clip import Clip
 from earmark.formats.rttm import Turn
-from earmark.formats.voiceprint import Voiceprint
+from earmark.tasks.clips import by_clip
 from earmark.tasks.diarize_steps import Samples, Steps, listen
 from earmark.tasks.diarize_turns import find_turns
 from earmark.tasks.embed import Embedder, Progress
@@ -173,11 +173,7 @@ def embed_groups(
     """Embed each group of steps, given as a mask, as a clip of its own, from at most about `frames` of it."""
     spans = steps.widened(MARGIN_FRAMES)
     clips = [Clip(name, steps.samples.take(_thinned(spans[group], frames))) for group in groups]
-    voices: list[Voice | AudioError] = []
-    for made in zip(*(embedder.embed(clips) for embedder in embedders), strict=True):
-        errors = [each for each in made if isinstance(each, AudioError)]
-        voices.append(errors[0] if errors else tuple(each for each in made if isinstance(each, Voiceprint)))
-    return voices
+    return by_clip(embedder.embed(clips) for embedder in embedders)
 
 
 def _thinned(spans: np.ndarray, frames: int) -> np.ndarray:

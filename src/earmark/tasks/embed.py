@@ -14,6 +14,7 @@ from earmark.errors import AudioError
 from earmark.extractors.spec import ExtractorSpec
 from earmark.formats.clip import Clip
 from earmark.formats.voiceprint import Voiceprint, Voiceprints
+from earmark.tasks.clips import usable
 from earmark.tasks.shards import Progress, in_shards
 from earmark.tasks.speech import Speech
 from earmark.tasks.workers import chosen_workers, threads, usual_workers
@@ -97,12 +98,7 @@ class Embedder:
 
     def embed_all(self, clips: Sequence[Clip], *, vad: bool = True) -> list[Voiceprint]:
         """A voiceprint for each clip. A bad clip is an error."""
-        voiceprints = []
-        for result in self.embed(clips, vad=vad):
-            if isinstance(result, AudioError):
-                raise result
-            voiceprints.append(result)
-        return voiceprints
+        return [usable(result) for result in self.embed(clips, vad=vad)]
 
     def embed(
         self, clips: Sequence[Clip], *, vad: bool = True, progress: Progress | None = None

@@ -7,6 +7,7 @@ from functools import partial
 from earmark.errors import AudioError, NoSpeechError
 from earmark.formats.boxes import Box
 from earmark.formats.clip import Clip
+from earmark.tasks.clips import by_clip
 from earmark.tasks.faces import NO_FACE, Faces, Watcher
 from earmark.tasks.gallery_model import Loaded
 from earmark.tasks.gallery_search import Voice
@@ -60,8 +61,8 @@ def observe(
     if rows := [row for row in audible if not several[row]]:
         chosen = [clips[row] for row in rows]
         made = [list(over_clips(partial(e.embed, vad=vad), chosen, e.cluster, progress)) for e in model.embedders]
-        for row, voice in zip(rows, zip(*made, strict=True), strict=True):
-            heard[row] = next((each for each in voice if isinstance(each, AudioError)), [voice])
+        for row, voice in zip(rows, by_clip(made), strict=True):
+            heard[row] = voice if isinstance(voice, AudioError) else [voice]
     return [
         faces if isinstance(faces, AudioError) else _joined(heard.get(row, []), faces) for row, faces in enumerate(seen)
     ]
